@@ -1,0 +1,66 @@
+# Every target does its own set-up: system packages, the virtual environment and the extension.
+#
+#   make run      run the main example
+#   make test     run the tests (TESTS="tests/test_timers.py -x" selects)
+#   make lint     check style, types and compiler warnings
+#   make format   apply the style
+#   make build    rebuild what changed of the extension
+#   make bench    compare with Node (CASES="http_hello pbkdf2" selects; NODE names the program)
+#   make clean    remove what was compiled
+#
+# Another interpreter: make test PYTHON=python3.14 VENV=.venv-3.14
+
+VENV ?= .venv
+PYTHON ?= $(firstword $(wildcard $(VENV)/bin/python) python3)
+BIN = $(VENV)/bin
+NODE_26 = .tools/node26/bin/node
+C_FILES = $(shell find csrc benchmarks tests -name '*.[ch]')
+
+.PHONY: run test lint format build bench clean node26 system
+
+run: build
+	$(BIN)/pynodeloop examples/main.py
+
+test: build
+	@$(PYTHON) -m scripts.system test
+	@$(PYTHON) -m scripts.environment $(VENV) test
+	$(BIN)/python -m pytest $(TESTS)
+
+lint: system
+	@$(PYTHON) -m scripts.environment $(VENV) lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@echo clang-format --dry-run && $(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/python -m scripts.build --check
+
+format: system
+	@$(PYTHON) -m scripts.environment $(VENV) lint
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+	@echo clang-format -i && $(BIN)/clang-format -i $(C_FILES)
+
+build: system
+	@$(PYTHON) -m scripts.environment $(VENV)
+	@$(BIN)/python -m scripts.build
+
+bench: build $(if $(NODE),,node26)
+	@$(PYTHON) -m scripts.system bench
+	@$(PYTHON) -m scripts.environment $(VENV) bench
+	NODE="$(or $(NODE),$(CURDIR)/$(NODE_26))" $(BIN)/python -m benchmarks $(CASES)
+
+clean:
+	rm -rf build dist *.egg-info pynodeloop/*.so .*_cache .hypothesis
+	find benchmarks examples pynodeloop scripts tests -name __pycache__ -prune -exec rm -r {} +
+
+system:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one with PYTHON=..." >&2; exit 1; }
+	@$(PYTHON) -m scripts.system build
+
+node26: $(NODE_26)
+
+$(NODE_26):
+	@command -v micromamba >/dev/null || \
+		{ echo "Node 26 comes through micromamba. Install that, or set NODE=..." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node26" --channel conda-forge nodejs=26
