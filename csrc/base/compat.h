@@ -1,0 +1,55 @@
+/* Python.h, and every difference between the supported versions of CPython. */
+#ifndef PNL_COMPAT_H
+#define PNL_COMPAT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <structmember.h>
+
+#define PNL_HAS_EAGER_TASKS (PY_VERSION_HEX >= 0x030C0000)
+
+#if PY_VERSION_HEX < 0x030C0000
+static inline PyObject *PyErr_GetRaisedException(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (type == NULL)
+        return NULL;
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL)
+        PyException_SetTraceback(value, traceback);
+    Py_DECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+static inline void PyErr_SetRaisedException(PyObject *error)
+{
+    if (error == NULL)
+        PyErr_Clear();
+    else
+        PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+}
+
+#define PNL_SLOT_ONE_INTERPRETER
+#else
+#define PNL_SLOT_ONE_INTERPRETER                                                                   \
+    {Py_mod_multiple_interpreters, Py_MOD_MULTIPLE_INTERPRETERS_NOT_SUPPORTED},
+#endif
+
+#if PY_VERSION_HEX < 0x030D0000
+#define PyObject_GetOptionalAttr _PyObject_LookupAttr
+#define Py_IsFinalizing _Py_IsFinalizing
+#endif
+
+/* Borrowed; NULL in a thread that has never used a context variable. */
+static inline PyObject *pnl_context_current(void)
+{
+    return PyThreadState_Get()->context;
+}
+
+/* For method tables, whose entries all have the one declared signature. */
+#define PNL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+#endif

@@ -1,0 +1,55 @@
+#include "base/errors.h"
+
+#include <uv.h>
+
+/* Takes the reference to `error`, and returns it or NULL. */
+static PyObject *with_text(PyObject *error, const char *attribute, const char *text)
+{
+    if (error == NULL)
+        return NULL;
+    PyObject *value = PyUnicode_FromString(text);
+    if (value == NULL || PyObject_SetAttrString(error, attribute, value) < 0)
+        Py_CLEAR(error);
+    Py_XDECREF(value);
+    return error;
+}
+
+PyObject *pnl_error_new(PyObject *type, const char *code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    PyObject *message = PyUnicode_FromFormatV(format, arguments);
+    va_end(arguments);
+    if (message == NULL)
+        return NULL;
+    PyObject *error = PyObject_CallOneArg(type, message);
+    Py_DECREF(message);
+    return with_text(error, "code", code);
+}
+
+PyObject *pnl_os_error_new(int number, const char *syscall, PyObject *path, PyObject *destination)
+{
+    char code[48];
+    uv_err_name_r(-number, code, sizeof(code));
+    PyObject *reason = PyUnicode_DecodeLocale(strerror(number), "surrogateescape");
+    PyObject *error = path == NULL ? PyObject_CallFunction(PyExc_OSError, "iN", number, reason)
+                                   : PyObject_CallFunction(PyExc_OSError, "iNOOO", number, reason,
+                                                           path, Py_None,
+                                                           destination ? destination : Py_None);
+    return with_text(with_text(error, "code", code), "syscall", syscall);
+}
+
+int pnl_raise(PyObject *error)
+{
+    if (error != NULL) {
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+        Py_DECREF(error);
+    }
+    return -1;
+}
+
+int pnl_raise_type(const char *argument, const char *expected, PyObject *value)
+{
+    return pnl_raise(pnl_error_new(PyExc_TypeError, "ERR_INVALID_ARG_TYPE", "%s must be %s, not %s",
+                                   argument, expected, Py_TYPE(value)->tp_name));
+}

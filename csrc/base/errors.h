@@ -1,0 +1,29 @@
+/* Exceptions that carry Node's `code`. */
+#ifndef PNL_ERRORS_H
+#define PNL_ERRORS_H
+
+#include "base/compat.h"
+
+/* A new `type(message)` with `.code`. The format is PyUnicode_FromFormat's. */
+PyObject *pnl_error_new(PyObject *type, const char *code, const char *format, ...);
+
+/* A new OSError of the subclass for `number`, a positive errno, with `.code` and `.syscall`.
+   `path` and `destination` may be NULL. */
+PyObject *pnl_os_error_new(int number, const char *syscall, PyObject *path, PyObject *destination);
+
+/* Raises `error`, whose reference it takes; NULL leaves the exception that is set. Returns -1. */
+int pnl_raise(PyObject *error);
+
+/* Raises "`argument` must be `expected`, not <the type of value>". Returns -1. */
+int pnl_raise_type(const char *argument, const char *expected, PyObject *value);
+
+/* The status of a call whose result is not wanted: drops the result, and gives -1 for NULL. */
+static inline int pnl_discard(PyObject *result)
+{
+    if (result == NULL)
+        return -1;
+    Py_DECREF(result);
+    return 0;
+}
+
+#endif

@@ -1,0 +1,85 @@
+/* The module's state: its types, interned names, and the hooks that the Python layer installs.
+   Destructors never read it, since at exit it may be freed before the last objects are. */
+#ifndef PNL_STATE_H
+#define PNL_STATE_H
+
+#include "base/compat.h"
+
+/* clang-format off */
+#define PNL_TYPES(X)                                                                               \
+    X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once)                                   \
+    X(Promise) X(Resolvers) X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd)
+
+#define PNL_NAMES(X)                                                                               \
+    X(_asyncio_future_blocking) X(_cancelled) X(_has_asyncio_work) X(_poll_selector) X(_run)       \
+    X(_start_task_early) X(add_done_callback) X(append) X(call_soon) X(context) X(done)            \
+    X(eager_start) X(error) X(fulfilled) X(loop) X(newListener) X(popleft) X(rejected)             \
+    X(removeListener) X(result) X(then)
+
+/* None until installed. pynodeloop/_hooks.py says what each is. */
+#define PNL_HOOKS(X)                                                                               \
+    X(AggregateError) X(CancelledError) X(PromiseRejection) X(Task) X(as_coroutine)                \
+    X(base_call_soon) X(current_task) X(enter_task) X(find_caller) X(leave_task)                   \
+    X(new_default_loop) X(on_uncaught) X(on_unhandled) X(retire_loop) X(warn_of_listeners)
+/* clang-format on */
+
+#define PNL_TYPE_FIELD(name) PyTypeObject *name;
+#define PNL_OBJECT_FIELD(name) PyObject *name;
+
+typedef struct {
+    struct {
+        PNL_TYPES(PNL_TYPE_FIELD)
+    } types;
+    struct {
+        PNL_NAMES(PNL_OBJECT_FIELD)
+    } names;
+    struct {
+        PNL_HOOKS(PNL_OBJECT_FIELD)
+    } hooks;
+    PyObject *context_keyword; /* ("context",) */
+    PyObject *error_scope;     /* a ContextVar: who answers for an error that nothing caught */
+    Py_tss_t thread_key;       /* comes last: all before it are owned references */
+} pnl_state;
+
+extern PyModuleDef pnl_module_definition;
+
+static inline pnl_state *pnl_state_of(PyObject *module)
+{
+    return PyModule_GetState(module);
+}
+
+/* For one of our types or a subclass of one. NULL with an exception set. */
+static inline pnl_state *pnl_state_of_type(PyTypeObject *type)
+{
+    PyObject *module = PyType_GetModuleByDef(type, &pnl_module_definition);
+    return module ? pnl_state_of(module) : NULL;
+}
+
+/* Whether `value` equals `name`, one of the interned names. */
+static inline bool pnl_is_name(PyObject *value, PyObject *name)
+{
+    return value == name || (PyUnicode_Check(value) && !PyUnicode_CHECK_INTERNED(value) &&
+                             PyUnicode_Compare(value, name) == 0);
+}
+
+#define PNL_TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+/* A type that only C code makes. */
+#define PNL_INTERNAL_TYPE_FLAGS (PNL_TYPE_FLAGS | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+
+/* Makes the type, adds it to the module and stores it in `slot`. `bases` may be NULL. */
+int pnl_type_add(PyObject *module, PyType_Spec *spec, void *bases, PyTypeObject **slot);
+/* The same for a named tuple. */
+int pnl_record_type_add(PyObject *module, PyStructSequence_Desc *fields, PyTypeObject **slot);
+
+/* The last step of every destructor. */
+static inline void pnl_object_free(void *object)
+{
+    PyTypeObject *type = Py_TYPE((PyObject *)object);
+    type->tp_free(object);
+    Py_DECREF(type);
+}
+
+/* The destructor of a collected type whose tp_clear drops all that it owns. */
+void pnl_object_dealloc(PyObject *object);
+
+#endif

@@ -1,0 +1,295 @@
+/* The native base of pynodeloop.Loop: its life, and what the Python half calls. */
+#include "base/arguments.h"
+#include "base/errors.h"
+#include "core/handle.h"
+#include "core/immediate.h"
+#include "core/invoke.h"
+#include "core/pool.h"
+#include "core/task.h"
+#include "core/timeout.h"
+
+static void on_doorbell(uv_async_t *doorbell)
+{
+    pnl_pool_collect(PNL_CONTAINER(doorbell, pnl_loop, doorbell));
+}
+
+static int open_uv(pnl_loop *loop)
+{
+    int status = uv_loop_init(&loop->uv);
+    if (status == 0) {
+        /* The doorbell stays referenced: whether to go on is our decision, not libuv's. */
+        status = uv_async_init(&loop->uv, &loop->doorbell, on_doorbell);
+        if (status < 0)
+            uv_loop_close(&loop->uv);
+    }
+    if (status < 0)
+        return pnl_raise(pnl_os_error_new(-status, "uv_loop_init", NULL, NULL));
+    uv_timer_init(&loop->uv, &loop->alarm);
+    loop->open = true;
+    return 0;
+}
+
+static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kw))
+{
+    pnl_state *state = pnl_state_of_type(type);
+    pnl_loop *loop = state ? (pnl_loop *)type->tp_alloc(type, 0) : NULL;
+    if (loop == NULL)
+        return NULL;
+    loop->state = state;
+    loop->owner = uv_thread_self();
+    loop->fork_count = pnl_fork_count;
+    pnl_link *lists[] = {&loop->pending, &loop->polled, &loop->closing, &loop->immediates,
+                         &loop->handles, &loop->jobs,   &loop->inbox};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(lists); i++)
+        pnl_list_init(lists[i]);
+    loop->tasks = PySet_New(NULL);
+    loop->read_buffer = PyMem_RawMalloc(PNL_READ_BUFFER_SIZE);
+    if (loop->read_buffer == NULL)
+        PyErr_NoMemory();
+    if (loop->tasks == NULL || loop->read_buffer == NULL || open_uv(loop) < 0)
+        Py_CLEAR(loop);
+    return (PyObject *)loop;
+}
+
+static void drain_phases(pnl_loop *loop)
+{
+    pnl_link *queues[] = {&loop->pending, &loop->polled, &loop->closing};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(queues); i++)
+        pnl_loop_run_queue(loop, queues[i]);
+}
+
+/* Releases all that is pending, and calls none of it. */
+static void shut_down(pnl_loop *loop)
+{
+    if (!loop->open)
+        return;
+    loop->open = false;
+    if (pnl_loop_inherited(loop))
+        return;
+    Py_CLEAR(loop->halt);
+    pnl_jobs_abandon(loop);
+    pnl_handles_close(loop);
+    if (loop->watches_selector)
+        uv_close((uv_handle_t *)&loop->selector, NULL);
+    uv_close((uv_handle_t *)&loop->alarm, NULL);
+    uv_close((uv_handle_t *)&loop->doorbell, NULL);
+    while (uv_run(&loop->uv, UV_RUN_NOWAIT) != 0) {
+    }
+    drain_phases(loop);
+    for (pnl_timer *timer; (timer = pnl_timer_first(&loop->timers)) != NULL;) {
+        pnl_timer_disarm(&loop->timers, timer);
+        timer->fire(timer);
+    }
+    pnl_timer_queue_free(&loop->timers);
+    pnl_immediates_discard(loop);
+    pnl_discard_calls(&loop->ticks);
+    pnl_discard_calls(&loop->microtasks);
+    pnl_discard_calls(&loop->rejections);
+    uv_loop_close(&loop->uv);
+}
+
+/* Pending work is not visited: like an open handle, it keeps its loop until that is closed. */
+static int loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(loop));
+    Py_VISIT(loop->ready);
+    Py_VISIT(loop->tasks);
+    return 0;
+}
+
+static int loop_clear(pnl_loop *loop)
+{
+    Py_CLEAR(loop->ready);
+    return 0;
+}
+
+static void loop_dealloc(pnl_loop *loop)
+{
+    PyObject_GC_UnTrack(loop);
+    shut_down(loop);
+    loop_clear(loop);
+    Py_XDECREF(loop->tasks);
+    Py_XDECREF(loop->spare_context);
+    PyMem_RawFree(loop->read_buffer);
+    pnl_object_free(loop);
+}
+
+static int check_stopped(pnl_loop *loop, const char *message)
+{
+    if (!loop->running && !loop->turning)
+        return 0;
+    PyErr_SetString(PyExc_RuntimeError, message);
+    return -1;
+}
+
+static PyObject *loop_shut_down(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    if (check_stopped(loop, "Cannot close a running event loop") < 0)
+        return NULL;
+    shut_down(loop);
+    return PySet_Clear(loop->tasks) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *loop_adopt(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    return pnl_loop_adopt(loop) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *loop_enter(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    if (check_stopped(loop, "This event loop is already running") < 0 || pnl_loop_adopt(loop) < 0 ||
+        pnl_thread_set_running(loop->state, loop) < 0)
+        return NULL;
+    loop->running = true;
+    Py_RETURN_NONE;
+}
+
+static PyObject *loop_leave(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    if (!loop->running || pnl_loop_inherited(loop))
+        Py_RETURN_NONE;
+    if (pnl_loop_check(loop) < 0 || pnl_thread_set_running(loop->state, NULL) < 0)
+        return NULL;
+    loop->running = false;
+    Py_RETURN_NONE;
+}
+
+static PyObject *loop_run_once(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    if (pnl_loop_check(loop) < 0)
+        return NULL;
+    if (!loop->running || loop->turning) {
+        PyErr_SetString(PyExc_RuntimeError, "a turn can only be taken by run_forever()");
+        return NULL;
+    }
+    return pnl_loop_turn(loop) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static int poll_selector(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    return pnl_discard(PyObject_CallMethodNoArgs(target, loop->state->names._poll_selector));
+}
+
+static void run_selector(pnl_deferred *work)
+{
+    pnl_loop *loop = PNL_CONTAINER(work, pnl_loop, selector_ready);
+    pnl_invoke(loop, NULL, poll_selector, (PyObject *)loop, NULL);
+}
+
+static void on_selector(uv_poll_t *selector, int Py_UNUSED(status), int Py_UNUSED(events))
+{
+    pnl_loop *loop = PNL_CONTAINER(selector, pnl_loop, selector);
+    pnl_defer(&loop->polled, &loop->selector_ready, run_selector);
+}
+
+static PyObject *loop_watch_selector(pnl_loop *loop, PyObject *selector)
+{
+    int descriptor = PyObject_AsFileDescriptor(selector);
+    if (descriptor < 0 || pnl_loop_check(loop) < 0)
+        return NULL;
+    int status = loop->watches_selector ? UV_EALREADY
+                                        : uv_poll_init(&loop->uv, &loop->selector, descriptor);
+    if (status == 0) {
+        loop->watches_selector = true;
+        status = uv_poll_start(&loop->selector, UV_READABLE, on_selector);
+    }
+    if (status < 0) {
+        pnl_raise(pnl_os_error_new(-status, "uv_poll_start", NULL, NULL));
+        return NULL;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *loop_call_soon(pnl_loop *loop, PNL_ARGUMENTS)
+{
+    int taken = pnl_task_intercept(loop, args, count, keywords);
+    if (taken != 0)
+        return taken < 0 ? NULL : Py_NewRef(Py_None);
+    PyObject *inherited = PyMethod_New(loop->state->hooks.base_call_soon, (PyObject *)loop);
+    PyObject *handle = inherited ? PyObject_Vectorcall(inherited, args, count, keywords) : NULL;
+    Py_XDECREF(inherited);
+    return handle;
+}
+
+static PyObject *loop_schedule_at(pnl_loop *loop, PyObject *args)
+{
+    double when;
+    PyObject *callback, *argument;
+    if (!PyArg_ParseTuple(args, "dOO", &when, &callback, &argument) || pnl_loop_adopt(loop) < 0)
+        return NULL;
+    return pnl_timeout_at(loop, when, callback, argument);
+}
+
+static PyObject *loop_start_task(pnl_loop *loop, PyObject *coroutine)
+{
+    return pnl_loop_check(loop) < 0 ? NULL : pnl_task_start_now(loop, coroutine);
+}
+
+static PyObject *loop_has_work(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    return pnl_loop_check(loop) < 0 ? NULL : PyBool_FromLong(pnl_loop_has_work(loop));
+}
+
+static PyObject *loop_holders(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    PyObject *holders = pnl_loop_check(loop) < 0 ? NULL : PyList_New(0);
+    if (holders == NULL)
+        return NULL;
+    /* A collection could run a finaliser that changes the lists while they are being walked. */
+    int collects = PyGC_Disable();
+    if (pnl_handles_list(loop, holders) < 0 || pnl_timeouts_list(loop, holders) < 0 ||
+        pnl_immediates_list(loop, holders) < 0 || pnl_jobs_list(loop, holders) < 0)
+        Py_CLEAR(holders);
+    if (collects)
+        PyGC_Enable();
+    return holders;
+}
+
+static PyMethodDef methods[] = {
+    {"_adopt", PNL_METHOD(loop_adopt), METH_NOARGS, "Move a loop at rest to this thread."},
+    {"_enter", PNL_METHOD(loop_enter), METH_NOARGS, "Become this thread's running loop."},
+    {"_leave", PNL_METHOD(loop_leave), METH_NOARGS, "Undo _enter()."},
+    {"_run_once", PNL_METHOD(loop_run_once), METH_NOARGS, "Take one turn."},
+    {"_shut_down", PNL_METHOD(loop_shut_down), METH_NOARGS, "Release all that is pending."},
+    {"_watch_selector", PNL_METHOD(loop_watch_selector), METH_O,
+     "Call _poll_selector() whenever the selector has events."},
+    {"_schedule_at", PNL_METHOD(loop_schedule_at), METH_VARARGS,
+     "An unreferenced Timeout for callback(argument) at a time.monotonic() value."},
+    {"_start_task", PNL_METHOD(loop_start_task), METH_O,
+     "Make a Task and take its first step at once."},
+    {"_has_work", PNL_METHOD(loop_has_work), METH_NOARGS, "Whether Node-style work is pending."},
+    {"_holders", PNL_METHOD(loop_holders), METH_NOARGS,
+     "A (kind, origin, referenced) tuple for each handle, timer, immediate and job."},
+    {"call_soon", PNL_METHOD(loop_call_soon), PNL_FASTCALL,
+     "call_soon($self, callback, *args, context=None)\n--\n\n"
+     "Call callback(*args) in the next check phase."},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"_ready", T_OBJECT_EX, offsetof(pnl_loop, ready), 0, NULL},
+    {"_stopping", T_BOOL, offsetof(pnl_loop, stopping), 0, NULL},
+    {"_stop_when_idle", T_BOOL, offsetof(pnl_loop, stop_when_idle), 0, NULL},
+    {"_spawned", T_OBJECT_EX, offsetof(pnl_loop, tasks), READONLY, NULL},
+    {"_used", T_BOOL, offsetof(pnl_loop, used), READONLY, NULL},
+    {"turns", T_UINT, offsetof(pnl_loop, turn), READONLY, "How many turns the loop has begun."},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, loop_new},     {Py_tp_dealloc, loop_dealloc}, {Py_tp_traverse, loop_traverse},
+    {Py_tp_clear, loop_clear}, {Py_tp_methods, methods},      {Py_tp_members, members},
+    {0},
+};
+
+static PyType_Spec spec = {
+    .name = "pynodeloop._native.NativeLoop",
+    .basicsize = sizeof(pnl_loop),
+    .flags = PNL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};
+
+int pnl_loop_setup(PyObject *module, pnl_state *state)
+{
+    return pnl_type_add(module, &spec, NULL, &state->types.Loop);
+}

@@ -1,0 +1,103 @@
+/* The loop. One turn runs Node's phases: timers, pending, poll, check, close.
+
+   libuv serves as the poller alone; the phases are ours, so their order does not depend on its
+   version. The GIL is released once a turn, around the poll. A libuv callback either queues a
+   pnl_deferred, which needs no GIL, or calls pnl_loop_attach first. */
+#ifndef PNL_LOOP_H
+#define PNL_LOOP_H
+
+#include "base/list.h"
+#include "base/ring.h"
+#include "base/state.h"
+#include "base/timer_queue.h"
+
+#include <uv.h>
+
+#define PNL_READ_BUFFER_SIZE (256 * 1024)
+
+/* Work waiting for a phase. It is embedded in its owner, so queuing cannot fail. When the loop
+   closes, what is still queued is run with `open` false, so that it releases what it holds. */
+typedef struct pnl_deferred {
+    pnl_link link;
+    void (*run)(struct pnl_deferred *);
+} pnl_deferred;
+
+typedef struct pnl_loop {
+    PyObject_HEAD
+    pnl_state *state;
+    uv_thread_t owner;
+    unsigned fork_count;
+    PyThreadState *detached; /* set while the GIL is released */
+
+    bool open;
+    bool running;  /* inside run_forever, or the first step of a task started before it */
+    bool turning;  /* inside a turn */
+    bool used;     /* some Node-style call has picked this loop */
+    char stopping; /* asyncio's flag */
+    char stop_when_idle;
+    uint32_t turn;
+    Py_ssize_t alive; /* referenced timers, immediates and handles, and jobs */
+    PyObject *halt;   /* an exception that ends the run; no callback runs while it is set */
+
+    pnl_ring ticks, microtasks, rejections; /* of pnl_call */
+    PyObject *spare_context;                /* empty, and lent to callbacks that need no other */
+    PyObject *entered_context;              /* borrowed: the one that pnl_invoke entered */
+
+    pnl_timer_queue timers;
+    pnl_link pending, polled, closing; /* of pnl_deferred */
+    pnl_link immediates;
+    Py_ssize_t referenced_immediates;
+    PyObject *ready; /* asyncio's deque of handles, run in the check phase */
+
+    pnl_link handles;
+    pnl_link jobs;
+    pnl_link inbox; /* jobs back from the pool, guarded by the pool's lock */
+
+    PyObject *tasks;          /* a set: the unfinished Tasks that we started */
+    PyObject *eager_context;  /* borrowed: marks the call_soon that carries a first step */
+    PyObject *eager_step;
+
+    uv_loop_t uv;
+    uv_timer_t alarm;
+    uv_async_t doorbell;
+    uv_poll_t selector;
+    bool watches_selector;
+    pnl_deferred selector_ready;
+    char *read_buffer; /* shared by all reads, whose data is consumed or copied at once */
+} pnl_loop;
+
+int pnl_loop_setup(PyObject *module, pnl_state *state);
+
+/* Runs one turn. -1 with an exception set when the run must end. */
+int pnl_loop_turn(pnl_loop *loop);
+/* Runs what is in `queue` now, and not what that adds to it. */
+void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue);
+/* How many asyncio handles wait for the check phase. On failure it halts the loop and gives -1. */
+Py_ssize_t pnl_loop_count_ready(pnl_loop *loop);
+/* Whether Node-style work is pending. */
+bool pnl_loop_has_work(const pnl_loop *loop);
+
+static inline uint64_t pnl_now(void)
+{
+    return uv_hrtime();
+}
+
+static inline void pnl_loop_attach(pnl_loop *loop)
+{
+    if (loop->detached != NULL) {
+        PyEval_RestoreThread(loop->detached);
+        loop->detached = NULL;
+    }
+}
+
+/* Queues `work` on loop->pending, polled or closing. False if it is queued already. */
+static inline bool pnl_defer(pnl_link *queue, pnl_deferred *work, void (*run)(pnl_deferred *))
+{
+    if (pnl_link_listed(&work->link))
+        return false;
+    work->run = run;
+    pnl_list_append(queue, &work->link);
+    return true;
+}
+
+#endif

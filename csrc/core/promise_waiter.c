@@ -1,0 +1,205 @@
+/* One `await` of a promise.
+
+   The waiter is both the iterator that the await runs and the future that its Task waits for, by
+   asyncio's protocol for future-like objects. As an ordinary reaction it wakes the Task inside a
+   microtask, as JavaScript would, and cancelling it leaves the promise's other waiters alone. */
+#include "base/arguments.h"
+#include "base/errors.h"
+#include "core/callback.h"
+#include "core/promise.h"
+
+typedef struct {
+    pnl_reaction reaction;
+    pnl_promise *promise;
+    PyObject *wakeup;
+    PyObject *cancel_message; /* set once it is cancelled */
+    char blocking;
+    bool yielded, subscribed, woken;
+} waiter;
+
+PyObject *pnl_promise_await(pnl_promise *promise)
+{
+    pnl_loop *loop = promise->loop;
+    if (pnl_loop_check(loop) < 0)
+        return NULL;
+    if (!loop->running) {
+        PyErr_SetString(PyExc_RuntimeError, "this promise's loop is not running: await it inside "
+                                            "pynodeloop.run() or pynodeloop.spawn()");
+        return NULL;
+    }
+    waiter *self = (waiter *)PyType_GenericAlloc(loop->state->types.Waiter, 0);
+    if (self != NULL)
+        self->promise = (pnl_promise *)Py_NewRef(promise);
+    return (PyObject *)self;
+}
+
+static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObject **result)
+{
+    pnl_promise *promise = self->promise;
+    *result = NULL;
+    if (!self->yielded) {
+        self->yielded = true;
+        self->blocking = true;
+        *result = Py_NewRef(self);
+        return PYGEN_NEXT;
+    }
+    if (promise->outcome == PNL_FULFILLED) {
+        *result = Py_NewRef(promise->value);
+        return PYGEN_RETURN;
+    }
+    if (promise->outcome == PNL_REJECTED)
+        pnl_raise_reason(promise->loop->state, promise->value);
+    else
+        PyErr_SetString(PyExc_RuntimeError, "a promise can only be awaited in an asyncio Task");
+    return PYGEN_ERROR;
+}
+
+static PyObject *waiter_next(waiter *self)
+{
+    PyObject *result;
+    if (waiter_send(self, Py_None, &result) != PYGEN_RETURN)
+        return result;
+    if (result != Py_None)
+        pnl_raise(PyObject_CallOneArg(PyExc_StopIteration, result));
+    Py_DECREF(result);
+    return NULL;
+}
+
+static int wake(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    waiter *self = (waiter *)target;
+    PyObject *wakeup = self->wakeup;
+    self->wakeup = NULL;
+    self->woken = true;
+    int status = pnl_discard(PyObject_CallOneArg(wakeup, target));
+    Py_DECREF(wakeup);
+    return status;
+}
+
+static PyObject *waiter_add_done_callback(waiter *self, PNL_ARGUMENTS)
+{
+    static const pnl_signature signature = {"add_done_callback", 1, {"callback", "context"}};
+    PyObject *values[2] = {0};
+    if (pnl_arguments_parse(&signature, args, count, keywords, values) < 0 ||
+        pnl_loop_check(self->promise->loop) < 0)
+        return NULL;
+    if (self->subscribed || self->cancel_message != NULL) {
+        PyErr_SetString(PyExc_RuntimeError, "only the awaiting Task can wait for an await");
+        return NULL;
+    }
+    self->subscribed = true;
+    self->wakeup = Py_NewRef(values[0]);
+    self->reaction.action = wake;
+    self->reaction.context = pnl_given(values[1]) ? Py_NewRef(values[1]) : NULL;
+    return pnl_promise_subscribe(self->promise, &self->reaction) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* False once the promise has settled: the Task then cancels itself when it wakes. */
+static PyObject *waiter_cancel(waiter *self, PNL_ARGUMENTS)
+{
+    static const pnl_signature signature = {"cancel", 0, {"msg"}};
+    PyObject *message = Py_None;
+    pnl_loop *loop = self->promise->loop;
+    if (pnl_arguments_parse(&signature, args, count, keywords, &message) < 0)
+        return NULL;
+    if (!pnl_link_listed(&self->reaction.link))
+        Py_RETURN_FALSE;
+    /* Through asyncio's queue, so that a cancellation comes in the order that asyncio gives it. */
+    PyObject *context = self->reaction.context ? self->reaction.context : Py_None;
+    PyObject *call[] = {(PyObject *)loop, self->wakeup, (PyObject *)self, context};
+    if (pnl_loop_adopt(loop) < 0 ||
+        pnl_discard(PyObject_VectorcallMethod(loop->state->names.call_soon, call, 3,
+                                              loop->state->context_keyword)) < 0)
+        return NULL;
+    Py_XSETREF(self->cancel_message, Py_NewRef(message));
+    if (pnl_link_listed(&self->reaction.link)) {
+        pnl_link_remove(&self->reaction.link);
+        Py_DECREF(self);
+    }
+    Py_RETURN_TRUE;
+}
+
+/* The Task asks only whether to throw into its coroutine; the outcome comes from the iterator. */
+static PyObject *waiter_result(waiter *self, PyObject *Py_UNUSED(ignored))
+{
+    PyObject *cancelled = self->promise->loop->state->hooks.CancelledError;
+    if (self->cancel_message == NULL)
+        Py_RETURN_NONE;
+    pnl_raise(self->cancel_message == Py_None
+                  ? PyObject_CallNoArgs(cancelled)
+                  : PyObject_CallOneArg(cancelled, self->cancel_message));
+    return NULL;
+}
+
+static PyObject *waiter_get_loop(waiter *self, PyObject *Py_UNUSED(ignored))
+{
+    return Py_NewRef(self->promise->loop);
+}
+
+static PyObject *waiter_done(waiter *self, PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(self->woken || self->cancel_message != NULL);
+}
+
+static PyObject *waiter_cancelled(waiter *self, PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(self->cancel_message != NULL);
+}
+
+static int waiter_traverse(waiter *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->reaction.context);
+    Py_VISIT(self->promise);
+    Py_VISIT(self->wakeup);
+    Py_VISIT(self->cancel_message);
+    return 0;
+}
+
+static int waiter_clear(waiter *self)
+{
+    Py_CLEAR(self->reaction.context);
+    Py_CLEAR(self->promise);
+    Py_CLEAR(self->wakeup);
+    Py_CLEAR(self->cancel_message);
+    return 0;
+}
+
+static PyMethodDef methods[] = {
+    {"add_done_callback", PNL_METHOD(waiter_add_done_callback), PNL_FASTCALL, NULL},
+    {"cancel", PNL_METHOD(waiter_cancel), PNL_FASTCALL, NULL},
+    {"result", PNL_METHOD(waiter_result), METH_NOARGS, NULL},
+    {"get_loop", PNL_METHOD(waiter_get_loop), METH_NOARGS, NULL},
+    {"done", PNL_METHOD(waiter_done), METH_NOARGS, NULL},
+    {"cancelled", PNL_METHOD(waiter_cancelled), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"_asyncio_future_blocking", T_BOOL, offsetof(waiter, blocking), 0, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, pnl_object_dealloc},
+    {Py_tp_traverse, waiter_traverse},
+    {Py_tp_clear, waiter_clear},
+    {Py_tp_iter, PyObject_SelfIter},
+    {Py_tp_iternext, waiter_next},
+    {Py_am_send, waiter_send},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {0},
+};
+
+static PyType_Spec spec = {
+    .name = "pynodeloop._native.PromiseWaiter",
+    .basicsize = sizeof(waiter),
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};
+
+int pnl_waiter_setup(PyObject *module, pnl_state *state)
+{
+    return pnl_type_add(module, &spec, NULL, &state->types.Waiter);
+}

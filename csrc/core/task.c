@@ -1,0 +1,241 @@
+#include "core/task.h"
+
+#include "base/errors.h"
+
+/* The done callback of a task that outlived its first step. */
+typedef struct {
+    PyObject_HEAD
+    pnl_promise *promise;
+} task_end;
+
+/* Initialised in a second step, so that we hold the task even when its first step raises. */
+static int init_task(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObject *context)
+{
+    pnl_state *state = loop->state;
+    PyObject *args = PyTuple_Pack(1, coroutine), *keywords = args ? PyDict_New() : NULL;
+    int status = -1;
+    if (keywords != NULL && PyDict_SetItem(keywords, state->names.loop, (PyObject *)loop) == 0 &&
+        PyDict_SetItem(keywords, state->names.context, context) == 0 &&
+        (!PNL_HAS_EAGER_TASKS || PyDict_SetItem(keywords, state->names.eager_start, Py_True) == 0))
+        status = Py_TYPE(task)->tp_init(task, args, keywords);
+    Py_XDECREF(args);
+    Py_XDECREF(keywords);
+    return status;
+}
+
+static int switch_task(PyObject *hook, pnl_loop *loop, PyObject *task)
+{
+    if (task == Py_None)
+        return 0;
+    return pnl_discard(PyObject_CallFunctionObjArgs(hook, loop, task, NULL));
+}
+
+/* What eager_start does from 3.12 on: set the current task aside, and step the new one. */
+static int run_first_step(pnl_loop *loop, PyObject *step, PyObject *context)
+{
+    pnl_state *state = loop->state;
+    PyObject *outer = PyObject_CallOneArg(state->hooks.current_task, (PyObject *)loop);
+    if (outer == NULL || switch_task(state->hooks.leave_task, loop, outer) < 0) {
+        Py_XDECREF(outer);
+        return -1;
+    }
+    int status = PyContext_Enter(context);
+    if (status == 0) {
+        status = pnl_discard(PyObject_CallNoArgs(step));
+        status |= PyContext_Exit(context);
+    }
+    PyObject *error = PyErr_GetRaisedException();
+    status |= switch_task(state->hooks.enter_task, loop, outer);
+    if (error != NULL)
+        PyErr_SetRaisedException(error);
+    Py_DECREF(outer);
+    return status;
+}
+
+static int start(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObject *context)
+{
+    if (PNL_HAS_EAGER_TASKS)
+        return init_task(loop, task, coroutine, context);
+    PyObject *outer_context = loop->eager_context;
+    loop->eager_context = context;
+    int status = init_task(loop, task, coroutine, context);
+    PyObject *step = loop->eager_step;
+    loop->eager_context = outer_context;
+    loop->eager_step = NULL;
+    if (status == 0 && step != NULL)
+        status = run_first_step(loop, step, context);
+    Py_XDECREF(step);
+    return status;
+}
+
+/* An exit passes through the task and stays in it too, where it would be logged as never seen. */
+static void mark_retrieved(pnl_state *state, PyObject *task)
+{
+    PyObject *error = PyErr_GetRaisedException();
+    pnl_discard(PyObject_CallMethodNoArgs(task, state->names.result));
+    PyErr_SetRaisedException(error);
+}
+
+PyObject *pnl_task_start_now(pnl_loop *loop, PyObject *coroutine)
+{
+    PyTypeObject *type = (PyTypeObject *)loop->state->hooks.Task;
+    if (!PyType_Check(type)) {
+        pnl_raise_type("the Task hook", "a type", (PyObject *)type);
+        return NULL;
+    }
+    PyObject *context = PyContext_CopyCurrent();
+    PyObject *task = context ? type->tp_alloc(type, 0) : NULL;
+    if (task != NULL && start(loop, task, coroutine, context) < 0) {
+        if (pnl_is_exit(PyErr_Occurred()))
+            mark_retrieved(loop->state, task);
+        Py_CLEAR(task);
+    }
+    Py_XDECREF(context);
+    return task;
+}
+
+static int settle_as(pnl_promise *promise, PyObject *task)
+{
+    pnl_state *state = promise->loop->state;
+    PyObject *result = PyObject_CallMethodNoArgs(task, state->names.result);
+    int status;
+    if (result != NULL) {
+        status = pnl_promise_resolve(promise, result);
+    } else {
+        result = PyErr_GetRaisedException();
+        /* An exit reaches the loop by itself, and a cancellation was asked for. */
+        promise->handled |= pnl_is_exit(result) ||
+                            PyErr_GivenExceptionMatches(result, state->hooks.CancelledError);
+        status = pnl_promise_reject(promise, result);
+    }
+    Py_DECREF(result);
+    return status;
+}
+
+static int end_task(task_end *self, PyObject *task)
+{
+    pnl_promise *promise = self->promise;
+    if (promise == NULL)
+        return 0;
+    if (pnl_loop_check(promise->loop) < 0)
+        return -1;
+    self->promise = NULL;
+    int status = PySet_Discard(promise->loop->tasks, task) < 0 ? -1 : settle_as(promise, task);
+    Py_DECREF(promise);
+    return status;
+}
+
+static int follow_task(pnl_promise *promise, PyObject *task)
+{
+    pnl_loop *loop = promise->loop;
+    PyObject *done = PyObject_CallMethodNoArgs(task, loop->state->names.done);
+    bool finished = done == Py_True;
+    if (pnl_discard(done) < 0)
+        return -1;
+    if (finished)
+        return settle_as(promise, task);
+    task_end *end = (task_end *)PyType_GenericAlloc(loop->state->types.TaskEnd, 0);
+    if (end == NULL)
+        return -1;
+    end->promise = (pnl_promise *)Py_NewRef(promise);
+    int status = pnl_discard(
+        PyObject_CallMethodOneArg(task, loop->state->names.add_done_callback, (PyObject *)end));
+    Py_DECREF(end);
+    return status < 0 ? -1 : PySet_Add(loop->tasks, task);
+}
+
+pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable)
+{
+    pnl_state *state = loop->state;
+    PyObject *coroutine = PyCoro_CheckExact(awaitable)
+                              ? Py_NewRef(awaitable)
+                              : PyObject_CallOneArg(state->hooks.as_coroutine, awaitable);
+    if (coroutine == NULL)
+        return NULL;
+    PyObject *task = loop->running ? pnl_task_start_now(loop, coroutine)
+                                   : PyObject_CallMethodOneArg(
+                                         (PyObject *)loop, state->names._start_task_early, coroutine);
+    pnl_promise *promise = task ? pnl_promise_new(loop) : NULL;
+    if (promise != NULL && follow_task(promise, task) < 0)
+        Py_CLEAR(promise);
+    Py_XDECREF(task);
+    Py_DECREF(coroutine);
+    return promise;
+}
+
+int pnl_task_launch(pnl_state *state, PyObject *coroutine)
+{
+    pnl_loop *loop = pnl_loop_current(state);
+    return loop ? pnl_discard((PyObject *)pnl_task_spawn(loop, coroutine)) : -1;
+}
+
+int pnl_task_intercept(pnl_loop *loop, PNL_ARGUMENTS)
+{
+    if (count == 2 && Py_IS_TYPE(args[0], loop->state->types.TaskEnd))
+        return end_task((task_end *)args[0], args[1]) < 0 ? -1 : 1;
+    if (count == 1 && keywords != NULL && PyTuple_GET_SIZE(keywords) == 1 &&
+        args[1] == loop->eager_context && loop->eager_step == NULL) {
+        loop->eager_step = Py_NewRef(args[0]);
+        return 1;
+    }
+    return 0;
+}
+
+static PyObject *task_end_call(task_end *self, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *task;
+    if (!PyArg_ParseTuple(args, "O", &task) || end_task(self, task) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static int task_end_traverse(task_end *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->promise);
+    return 0;
+}
+
+static int task_end_clear(task_end *self)
+{
+    Py_CLEAR(self->promise);
+    return 0;
+}
+
+static PyObject *spawn(PyObject *module, PyObject *awaitable)
+{
+    if (!pnl_is_awaitable(awaitable)) {
+        pnl_raise_type("awaitable", "a coroutine or another awaitable", awaitable);
+        return NULL;
+    }
+    pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
+    return loop ? (PyObject *)pnl_promise_from(loop, awaitable) : NULL;
+}
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, pnl_object_dealloc},
+    {Py_tp_traverse, task_end_traverse},
+    {Py_tp_clear, task_end_clear},
+    {Py_tp_call, task_end_call},
+    {0},
+};
+
+static PyType_Spec spec = {
+    .name = "pynodeloop._native.TaskEnd",
+    .basicsize = sizeof(task_end),
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};
+
+static PyMethodDef functions[] = {
+    {"spawn", spawn, METH_O,
+     "spawn(awaitable, /)\n--\n\nStart it at once, in an asyncio Task, and return a Promise."},
+    {0},
+};
+
+int pnl_task_setup(PyObject *module, pnl_state *state)
+{
+    if (pnl_type_add(module, &spec, NULL, &state->types.TaskEnd) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,328 @@
+#include "core/timeout.h"
+
+#include "base/arguments.h"
+#include "base/errors.h"
+#include "core/callback.h"
+#include "core/handle.h"
+#include "core/promise.h"
+
+/* About 146 years: sums of two such times still fit in 64 bits. */
+#define LONGEST ((double)(UINT64_C(1) << 62))
+
+/* While it is armed the loop holds it, and the collector need not see it. It is tracked only once
+   it has fired and is still held for refresh(), when it may be part of a cycle. */
+typedef struct {
+    PyObject_HEAD
+    pnl_timer timer;
+    pnl_loop *loop;
+    uint64_t delay;
+    pnl_call call; /* its target is NULL once cleared */
+    bool referenced, repeats;
+} timeout;
+
+static uint64_t clamp(double nanoseconds, uint64_t least)
+{
+    return nanoseconds >= (double)least ? (uint64_t)ceil(Py_MIN(nanoseconds, LONGEST)) : least;
+}
+
+int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
+{
+    double milliseconds = 0;
+    if (pnl_given(value)) {
+        if (!PyNumber_Check(value))
+            return pnl_raise_type(argument, "a number of milliseconds", value);
+        milliseconds = PyLong_CheckExact(value) ? PyLong_AsDouble(value) : PyFloat_AsDouble(value);
+        if (milliseconds == -1 && PyErr_Occurred())
+            return -1;
+    }
+    *delay = clamp(milliseconds * (double)PNL_MILLISECOND, PNL_MILLISECOND);
+    return 0;
+}
+
+static int arm(timeout *self, uint64_t start)
+{
+    bool was_armed = self->timer.armed;
+    if (pnl_timer_arm(&self->loop->timers, &self->timer, start, self->delay) < 0)
+        return -1;
+    if (!was_armed) {
+        Py_INCREF(self);
+        self->loop->alive += self->referenced;
+    }
+    return 0;
+}
+
+static int timeout_clear(timeout *self)
+{
+    Py_CLEAR(self->call.target);
+    Py_CLEAR(self->call.argument);
+    Py_CLEAR(self->call.context);
+    return 0;
+}
+
+static void run(timeout *self)
+{
+    pnl_loop *loop = self->loop;
+    uint64_t start = self->repeats ? pnl_now() : 0;
+    /* The callback may clear the timer, and the next run must not see variables that it sets. */
+    PyObject *context = self->call.context ? PyContext_Copy(self->call.context) : NULL;
+    if (context == NULL && self->call.context != NULL) {
+        pnl_report(loop);
+        return;
+    }
+    PyObject *target = Py_NewRef(self->call.target), *argument = Py_XNewRef(self->call.argument);
+    pnl_invoke_only(loop, context, self->call.action, target, argument);
+    if (self->repeats && self->call.target != NULL && !self->timer.armed && arm(self, start) < 0)
+        pnl_report(loop);
+    Py_DECREF(target);
+    Py_XDECREF(argument);
+    Py_XDECREF(context);
+    pnl_checkpoint(loop);
+}
+
+static void fire(pnl_timer *timer)
+{
+    timeout *self = PNL_CONTAINER(timer, timeout, timer);
+    self->loop->alive -= self->referenced;
+    if (self->loop->open)
+        run(self);
+    else
+        timeout_clear(self);
+    if (Py_REFCNT(self) > 1 && !timer->armed && !PyObject_GC_IsTracked((PyObject *)self))
+        PyObject_GC_Track(self);
+    Py_DECREF(self);
+}
+
+/* Takes the reference to `argument`, which may be NULL. */
+static timeout *timeout_new(pnl_loop *loop, pnl_action action, PyObject *target, PyObject *argument)
+{
+    timeout *self = loop ? PyObject_GC_New(timeout, loop->state->types.Timeout) : NULL;
+    if (self == NULL) {
+        Py_XDECREF(argument);
+        return NULL;
+    }
+    self->timer = (pnl_timer){.fire = fire};
+    self->loop = (pnl_loop *)Py_NewRef(loop);
+    self->call = (pnl_call){action, Py_NewRef(target), argument, NULL};
+    self->referenced = true;
+    self->repeats = false;
+    return self;
+}
+
+/* Takes the reference to `self`, which may be NULL, and returns it or NULL. */
+static PyObject *start(timeout *self, uint64_t delay)
+{
+    if (self == NULL)
+        return NULL;
+    self->delay = delay;
+    if (pnl_context_capture(&self->call.context) < 0 || arm(self, pnl_now()) < 0)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObject *argument)
+{
+    PyObject *arguments = PyTuple_Pack(1, argument);
+    timeout *self = arguments ? timeout_new(loop, pnl_callback_action, callback, arguments) : NULL;
+    if (self == NULL)
+        return NULL;
+    uint64_t due = clamp(when * 1e9, 0), from = Py_MIN(due, pnl_now());
+    self->referenced = false;
+    self->delay = due - from;
+    if (arm(self, from) < 0)
+        Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static PyObject *schedule(PyObject *module, PNL_ARGUMENTS, bool repeats)
+{
+    const pnl_signature signature = {
+        repeats ? "set_interval" : "set_timeout", 1, {"callback", "delay"}};
+    PyObject *values[2] = {count > 0 ? args[0] : NULL, count > 1 ? args[1] : NULL}, *arguments;
+    uint64_t delay;
+    if ((keywords != NULL || count == 0) &&
+        pnl_arguments_parse(&signature, args, count, keywords, values) < 0)
+        return NULL;
+    if (pnl_delay_parse(values[1], "delay", &delay) < 0 ||
+        pnl_callback_split(count ? args : values, Py_MAX(count, 1), 2, &arguments) < 0)
+        return NULL;
+    pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
+    timeout *self = timeout_new(loop, pnl_callback_action, values[0], arguments);
+    if (self != NULL)
+        self->repeats = repeats;
+    return start(self, delay);
+}
+
+static PyObject *set_timeout(PyObject *module, PNL_ARGUMENTS)
+{
+    return schedule(module, args, count, keywords, false);
+}
+
+static PyObject *set_interval(PyObject *module, PNL_ARGUMENTS)
+{
+    return schedule(module, args, count, keywords, true);
+}
+
+static int wake(pnl_loop *Py_UNUSED(loop), PyObject *promise, PyObject *value)
+{
+    return pnl_promise_resolve((pnl_promise *)promise, value);
+}
+
+static PyObject *start_sleep(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    static const pnl_signature signature = {"start_sleep", 2, {"delay", "value"}};
+    PyObject *values[2];
+    uint64_t delay;
+    if (pnl_arguments_parse(&signature, args, count, NULL, values) < 0 ||
+        pnl_delay_parse(values[0], "delay", &delay) < 0)
+        return NULL;
+    pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
+    PyObject *promise = loop ? (PyObject *)pnl_promise_new(loop) : NULL;
+    if (promise == NULL)
+        return NULL;
+    PyObject *self = start(timeout_new(loop, wake, promise, Py_NewRef(values[1])), delay);
+    return Py_BuildValue("NN", promise, self);
+}
+
+static PyObject *timeout_close(timeout *self, PyObject *Py_UNUSED(ignored))
+{
+    if (self->loop->open && pnl_loop_check(self->loop) < 0)
+        return NULL;
+    if (self->timer.armed) {
+        pnl_timer_disarm(&self->loop->timers, &self->timer);
+        self->loop->alive -= self->referenced;
+        Py_DECREF(self);
+    }
+    timeout_clear(self);
+    return Py_NewRef(self);
+}
+
+static PyObject *clear_timeout(PyObject *module, PyObject *object)
+{
+    if (object == Py_None)
+        Py_RETURN_NONE;
+    if (!Py_IS_TYPE(object, pnl_state_of(module)->types.Timeout)) {
+        pnl_raise_type("timeout", "a Timeout", object);
+        return NULL;
+    }
+    PyObject *self = timeout_close((timeout *)object, NULL);
+    Py_XDECREF(self);
+    return self ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *timeout_refresh(timeout *self, PyObject *Py_UNUSED(ignored))
+{
+    if (pnl_loop_check(self->loop) < 0 || (self->call.target && arm(self, pnl_now()) < 0))
+        return NULL;
+    return Py_NewRef(self);
+}
+
+static PyObject *change_reference(timeout *self, bool referenced)
+{
+    if (pnl_loop_check(self->loop) < 0)
+        return NULL;
+    if (self->timer.armed)
+        self->loop->alive += (int)referenced - (int)self->referenced;
+    self->referenced = referenced;
+    return Py_NewRef(self);
+}
+
+static PyObject *timeout_ref(timeout *self, PyObject *Py_UNUSED(ignored))
+{
+    return change_reference(self, true);
+}
+
+static PyObject *timeout_unref(timeout *self, PyObject *Py_UNUSED(ignored))
+{
+    return change_reference(self, false);
+}
+
+static PyObject *timeout_has_ref(timeout *self, PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(self->referenced);
+}
+
+int pnl_timeouts_list(pnl_loop *loop, PyObject *holders)
+{
+    for (uint32_t i = 0; i < loop->timers.size; i++) {
+        for (pnl_timer *timer = loop->timers.heap[i].timer; timer != NULL; timer = timer->next) {
+            if (timer->fire != fire)
+                continue;
+            timeout *self = PNL_CONTAINER(timer, timeout, timer);
+            if (pnl_holders_add(holders, self->repeats ? "Interval" : "Timeout", self->call.target,
+                                self->referenced) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static int timeout_traverse(timeout *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->loop);
+    Py_VISIT(self->call.target);
+    Py_VISIT(self->call.argument);
+    Py_VISIT(self->call.context);
+    return 0;
+}
+
+static void timeout_dealloc(timeout *self)
+{
+    PyObject_GC_UnTrack(self);
+    timeout_clear(self);
+    Py_DECREF(self->loop);
+    pnl_object_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"ref", PNL_METHOD(timeout_ref), METH_NOARGS,
+     "ref($self, /)\n--\n\nKeep the loop alive while it is pending. Returns self."},
+    {"unref", PNL_METHOD(timeout_unref), METH_NOARGS,
+     "unref($self, /)\n--\n\nLet the loop end while it is pending. Returns self."},
+    {"has_ref", PNL_METHOD(timeout_has_ref), METH_NOARGS,
+     "has_ref($self, /)\n--\n\nWhether it keeps the loop alive."},
+    {"refresh", PNL_METHOD(timeout_refresh), METH_NOARGS,
+     "refresh($self, /)\n--\n\nStart its delay anew, even if it has fired. Returns self."},
+    {"close", PNL_METHOD(timeout_close), METH_NOARGS,
+     "close($self, /)\n--\n\nCancel it for good. Returns self."},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "What set_timeout() and set_interval() return."},
+    {Py_tp_dealloc, timeout_dealloc},
+    {Py_tp_traverse, timeout_traverse},
+    {Py_tp_clear, timeout_clear},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+static PyType_Spec spec = {
+    .name = "pynodeloop.Timeout",
+    .basicsize = sizeof(timeout),
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};
+
+static PyMethodDef functions[] = {
+    {"set_timeout", PNL_METHOD(set_timeout), PNL_FASTCALL,
+     "set_timeout(callback, delay=1, *args)\n--\n\n"
+     "Call callback(*args) once, no sooner than delay milliseconds from now."},
+    {"set_interval", PNL_METHOD(set_interval), PNL_FASTCALL,
+     "set_interval(callback, delay=1, *args)\n--\n\n"
+     "Call callback(*args) every delay milliseconds."},
+    {"clear_timeout", clear_timeout, METH_O,
+     "clear_timeout(timeout, /)\n--\n\nCancel a timeout. None is ignored."},
+    {"clear_interval", clear_timeout, METH_O,
+     "clear_interval(timeout, /)\n--\n\nCancel an interval. None is ignored."},
+    {"start_sleep", PNL_METHOD(start_sleep), METH_FASTCALL,
+     "start_sleep(delay, value, /)\n--\n\nA promise, and the Timeout that resolves it with value."},
+    {0},
+};
+
+int pnl_timeout_setup(PyObject *module, pnl_state *state)
+{
+    if (pnl_type_add(module, &spec, NULL, &state->types.Timeout) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,16 @@
+/* set_timeout, set_interval and sleep: callbacks of the timers phase. */
+#ifndef PNL_TIMEOUT_H
+#define PNL_TIMEOUT_H
+
+#include "core/loop.h"
+
+int pnl_timeout_setup(PyObject *module, pnl_state *state);
+int pnl_timeouts_list(pnl_loop *loop, PyObject *holders);
+
+/* An unreferenced Timeout for callback(argument), at `when` seconds on the monotonic clock. */
+PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObject *argument);
+
+/* A delay in milliseconds, as users give it, in nanoseconds. Less than 1 ms, or NaN, is 1 ms. */
+int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay);
+
+#endif

@@ -1,0 +1,141 @@
+/* One turn of the loop. */
+#include "core/immediate.h"
+#include "core/invoke.h"
+
+bool pnl_loop_has_work(const pnl_loop *loop)
+{
+    return loop->alive > 0 || loop->ticks.count > 0 || loop->microtasks.count > 0 ||
+           !pnl_list_empty(&loop->pending) || !pnl_list_empty(&loop->polled) ||
+           !pnl_list_empty(&loop->closing);
+}
+
+Py_ssize_t pnl_loop_count_ready(pnl_loop *loop)
+{
+    Py_ssize_t count = loop->ready ? PyObject_Size(loop->ready) : 0;
+    if (count < 0)
+        pnl_halt(loop);
+    return count;
+}
+
+/* Node's rule for staying alive. What asyncio has pending is for the Python layer to judge. */
+static bool should_stop(pnl_loop *loop)
+{
+    if (!loop->stop_when_idle || pnl_loop_has_work(loop))
+        return false;
+    PyObject *busy =
+        PyObject_CallMethodNoArgs((PyObject *)loop, loop->state->names._has_asyncio_work);
+    if (busy == NULL) {
+        pnl_halt(loop);
+        return true;
+    }
+    bool idle = busy == Py_False;
+    Py_DECREF(busy);
+    return idle;
+}
+
+static void run_timers(pnl_loop *loop)
+{
+    if (pnl_timer_first(&loop->timers) == NULL)
+        return;
+    uint64_t now = pnl_now();
+    pnl_timer *timer;
+    while (loop->halt == NULL && (timer = pnl_timer_first(&loop->timers)) && timer->due <= now) {
+        pnl_timer_disarm(&loop->timers, timer);
+        timer->fire(timer);
+    }
+}
+
+void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue)
+{
+    pnl_link batch, *link;
+    pnl_list_init(&batch);
+    pnl_list_splice(&batch, queue);
+    while (loop->halt == NULL && (link = pnl_list_shift(&batch)) != NULL) {
+        pnl_deferred *work = PNL_CONTAINER(link, pnl_deferred, link);
+        work->run(work);
+    }
+    pnl_list_splice(queue, &batch);
+}
+
+static bool may_wait(pnl_loop *loop)
+{
+    return !loop->stopping && loop->referenced_immediates == 0 && pnl_loop_count_ready(loop) == 0 &&
+           !should_stop(loop) && loop->halt == NULL &&
+           (loop->ticks.count | loop->microtasks.count | loop->rejections.count) == 0 &&
+           pnl_list_empty(&loop->pending) && pnl_list_empty(&loop->polled) &&
+           pnl_list_empty(&loop->closing);
+}
+
+/* libuv 1.44 can run a timer just before it polls; without the stop it would then wait for ever. */
+static void on_alarm(uv_timer_t *alarm)
+{
+    uv_stop(alarm->loop);
+}
+
+static uv_run_mode set_alarm(pnl_loop *loop)
+{
+    pnl_timer *timer = pnl_timer_first(&loop->timers);
+    if (timer == NULL) {
+        uv_timer_stop(&loop->alarm);
+        return UV_RUN_ONCE;
+    }
+    uv_update_time(&loop->uv);
+    uint64_t now = pnl_now();
+    if (timer->due <= now)
+        return UV_RUN_NOWAIT;
+    uint64_t wait = (timer->due - now + PNL_MILLISECOND - 1) / PNL_MILLISECOND;
+    return uv_timer_start(&loop->alarm, on_alarm, wait, 0) == 0 ? UV_RUN_ONCE : UV_RUN_NOWAIT;
+}
+
+static void run_poll(pnl_loop *loop)
+{
+    uv_run_mode mode = may_wait(loop) ? set_alarm(loop) : UV_RUN_NOWAIT;
+    if (loop->halt != NULL || pnl_loop_inherited(loop))
+        return;
+    loop->detached = PyEval_SaveThread();
+    uv_run(&loop->uv, mode);
+    pnl_loop_attach(loop);
+    pnl_loop_run_queue(loop, &loop->polled);
+}
+
+static int run_ready_handle(pnl_loop *loop, PyObject *ready, PyObject *Py_UNUSED(argument))
+{
+    pnl_state *state = loop->state;
+    PyObject *handle = PyObject_CallMethodNoArgs(ready, state->names.popleft);
+    PyObject *result = handle ? PyObject_GetAttr(handle, state->names._cancelled) : NULL;
+    if (result == Py_False)
+        Py_SETREF(result, PyObject_CallMethodNoArgs(handle, state->names._run));
+    Py_XDECREF(handle);
+    return pnl_discard(result);
+}
+
+static void run_ready(pnl_loop *loop)
+{
+    PyObject *ready = Py_XNewRef(loop->ready);
+    for (Py_ssize_t count = pnl_loop_count_ready(loop); count > 0 && loop->halt == NULL; count--)
+        pnl_invoke(loop, NULL, run_ready_handle, ready, NULL);
+    Py_XDECREF(ready);
+}
+
+int pnl_loop_turn(pnl_loop *loop)
+{
+    loop->turning = true;
+    loop->turn++;
+    pnl_checkpoint(loop);
+    if (loop->halt == NULL && should_stop(loop)) {
+        loop->stopping = true;
+    } else {
+        run_timers(loop);
+        pnl_loop_run_queue(loop, &loop->pending);
+        run_poll(loop);
+        pnl_immediates_run(loop);
+        run_ready(loop);
+        pnl_loop_run_queue(loop, &loop->closing);
+    }
+    loop->turning = false;
+    if (loop->halt == NULL)
+        return 0;
+    PyErr_SetRaisedException(loop->halt);
+    loop->halt = NULL;
+    return -1;
+}

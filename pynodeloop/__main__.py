@@ -1,0 +1,5 @@
+"""`python -m pynodeloop`: the same as the command."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,109 @@
+"""AbortController and AbortSignal."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ._errors import AbortError, as_exception, invalid_type
+from ._native import EventEmitter, next_tick, run_callback, set_timeout
+
+
+def _raise(error: BaseException) -> None:
+    raise error
+
+
+class AbortSignal(EventEmitter):
+    """Emits `"abort"`, with the reason, once its controller aborts."""
+
+    def __init__(self) -> None:
+        self.aborted = False
+        self.reason: Any = None
+        self.set_max_listeners(0)
+
+    @classmethod
+    def abort(cls, reason: object = None) -> "AbortSignal":
+        """Make a signal that is aborted already."""
+        signal = cls()
+        signal._abort(reason)
+        return signal
+
+    @classmethod
+    def timeout(cls, delay: float) -> "AbortSignal":
+        """Make a signal that aborts with `TimeoutError`. It does not keep the loop alive."""
+        signal = cls()
+        set_timeout(signal._abort, delay, TimeoutError(f"timed out after {delay} ms")).unref()
+        return signal
+
+    @classmethod
+    def any(cls, signals: Iterable["AbortSignal"]) -> "AbortSignal":
+        """Make a signal that aborts with the first of `signals`."""
+        combined = cls()
+        sources = [check_signal(source) for source in signals]
+        for source in sources:
+            if source.aborted:
+                return cls.abort(source.reason)
+        for source in sources:
+            combined.once("abort", on_abort(source, combined._abort))
+        return combined
+
+    def throw_if_aborted(self) -> None:
+        """Raise the reason if the signal is aborted."""
+        if self.aborted:
+            raise as_exception(self.reason)
+
+    def add_event_listener(
+        self, event: str, listener: Callable[..., object], *, once: bool = False
+    ) -> None:
+        """Add a listener, by the web's name for `on`."""
+        (self.once if once else self.on)(event, listener)
+
+    def remove_event_listener(self, event: str, listener: Callable[..., object]) -> None:
+        """Remove a listener, by the web's name for `off`."""
+        self.off(event, listener)
+
+    def _abort(self, reason: object) -> None:
+        if self.aborted:
+            return
+        self.aborted = True
+        self.reason = AbortError("the operation was aborted") if reason is None else reason
+        listeners = self.listeners("abort")
+        self.remove_all_listeners("abort")
+        for listener in listeners:
+            # One listener's error must not keep the other operations running.
+            try:
+                run_callback(listener, self.reason)
+            except Exception as error:
+                next_tick(_raise, error)
+
+
+class AbortController:
+    """Stops the operations that were given its `signal`."""
+
+    def __init__(self) -> None:
+        self.signal = AbortSignal()
+
+    def abort(self, reason: object = None) -> None:
+        """Abort the signal, unless it is aborted already."""
+        self.signal._abort(reason)
+
+
+def check_signal(signal: object) -> AbortSignal:
+    """Return the `signal` argument, or refuse it."""
+    if not isinstance(signal, AbortSignal):
+        raise invalid_type("signal", "an AbortSignal", signal)
+    return signal
+
+
+def abort_error(reason: object) -> AbortError:
+    """Make what an operation fails with when its signal aborts for `reason`."""
+    error = AbortError("the operation was aborted")
+    error.__cause__ = as_exception(reason)
+    return error
+
+
+def on_abort(signal: AbortSignal, listener: Callable[[Any], object]) -> Callable[[], object]:
+    """Call `listener(reason)` when the signal aborts, or now. Returns a function to undo this."""
+    if check_signal(signal).aborted:
+        listener(signal.reason)
+    else:
+        signal.on("abort", listener)
+    return lambda: signal.off("abort", listener)

@@ -1,0 +1,180 @@
+"""Every private name of asyncio that the Python layer depends on."""
+
+import asyncio
+import contextlib
+import contextvars
+import signal
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+
+running_asyncio_loop = asyncio._get_running_loop
+enter_task = asyncio.tasks._enter_task
+leave_task = asyncio.tasks._leave_task
+
+if TYPE_CHECKING:
+
+    class _Stock(asyncio.SelectorEventLoop):
+        def __getattr__(self, private_name: str) -> Any: ...
+
+else:
+    _Stock = asyncio.SelectorEventLoop
+
+
+class InheritedLoop(_native.NativeLoop, _Stock):
+    """The stock selector loop, with its turn and its timers taken over by the C loop.
+
+    Handles still pass through `_ready`, which the C loop runs in the check phase. Readers and
+    writers stay in the stock selector, and libuv polls that one descriptor: it must never be given
+    one that Python could close.
+    """
+
+    # nest_asyncio skips a loop with this mark. Its patch would replace our turn, and hang.
+    _nest_patched = True
+
+    def __init__(self) -> None:
+        self._timers: dict[int, _native.Timeout] = {}
+        self._executor_jobs: set[asyncio.Future[Any]] = set()
+        self._children: weakref.WeakSet[asyncio.SubprocessTransport] = weakref.WeakSet()
+        super().__init__()
+        self._watch_selector(self._selector)
+
+    def run_forever(self) -> None:
+        """Take turns until `stop()` is called."""
+        self._check_closed()
+        self._check_running()
+        self._enter()
+        try:
+            with self._woken_by_signals():
+                super().run_forever()
+        finally:
+            self._leave()
+
+    def close(self) -> None:
+        """Close the loop and every handle on it. No pending callback is called."""
+        self._shut_down()
+        self._timers.clear()
+        super().close()
+
+    def call_at(  # type: ignore[override]
+        self,
+        when: float,
+        callback: Callable[..., object],
+        *args: Any,
+        context: contextvars.Context | None = None,
+    ) -> asyncio.TimerHandle:
+        """Call `callback(*args)` once `time()` has reached `when`, in seconds."""
+        self._check_closed()
+        if self._debug:
+            self._check_callback(callback, "call_at")
+        handle = asyncio.TimerHandle(when, callback, args, self, context)
+        self._timers[id(handle)] = self._schedule_at(when, self._timer_due, handle)
+        return handle
+
+    def run_in_executor(  # type: ignore[override]
+        self, executor: Any, func: Callable[..., Any], *args: Any
+    ) -> asyncio.Future[Any]:
+        """Run `func(*args)` in an executor. The loop stays alive until it has returned."""
+        future = super().run_in_executor(executor, func, *args)
+        self._executor_jobs.add(future)
+        future.add_done_callback(self._executor_jobs.discard)
+        return future
+
+    def remove_signal_handler(self, sig: int) -> bool:
+        """Remove the handler that `add_signal_handler` set, and say whether there was one."""
+        removed = super().remove_signal_handler(sig)
+        if removed and self.is_running():
+            self._claim_wakeup_descriptor()  # asyncio gives it up with the last handler
+        return removed
+
+    def _timer_due(self, handle: asyncio.TimerHandle) -> None:
+        del self._timers[id(handle)]
+        self._ready.append(handle)
+
+    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
+        if id(handle) in self._timers:
+            self._adopt()
+            self._timers.pop(id(handle)).close()
+
+    def _poll_selector(self) -> None:
+        self._process_events(self._selector.select(0))
+
+    async def _make_subprocess_transport(self, *args: Any, **options: Any) -> Any:
+        transport = await super()._make_subprocess_transport(*args, **options)  # type: ignore[misc]
+        self._children.add(transport)
+        return transport
+
+    def _claim_wakeup_descriptor(self) -> int:
+        return signal.set_wakeup_fd(self._csock.fileno(), warn_on_full_buffer=False)
+
+    @contextlib.contextmanager
+    def _woken_by_signals(self) -> Iterator[None]:
+        """libuv polls again after EINTR, so a signal has to end the wait by a descriptor."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = self._claim_wakeup_descriptor()
+        try:
+            yield
+        finally:
+            if not self._signal_handlers:
+                signal.set_wakeup_fd(-1 if previous == self._csock.fileno() else previous)
+
+    @contextlib.contextmanager
+    def _as_running(self) -> Iterator[None]:
+        """Look to asyncio as `run_forever` does, without taking turns."""
+        self._check_closed()
+        self._check_running()
+        self._enter()
+        hooks = sys.get_asyncgen_hooks()
+        try:
+            self._thread_id: int | None = threading.get_ident()
+            sys.set_asyncgen_hooks(self._asyncgen_firstiter_hook, self._asyncgen_finalizer_hook)
+            asyncio._set_running_loop(self)
+            yield
+        finally:
+            asyncio._set_running_loop(None)
+            sys.set_asyncgen_hooks(*hooks)
+            self._thread_id = None
+            self._leave()
+
+    def _start_task_early(self, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        with self._as_running():
+            return self._start_task(coroutine)
+
+    def _asyncio_is_busy(self) -> bool:
+        return bool(
+            self._ready
+            or self._timers
+            or self._executor_jobs
+            or len(self._selector.get_map()) > 1  # the one is the self-pipe
+            or any(child.get_returncode() is None for child in self._children)
+        )
+
+    def _can_be_woken(self) -> bool:
+        """Whether a signal handler, or a thread that is not ours, could still schedule work."""
+        ours = {threading.current_thread(), *getattr(self._default_executor, "_threads", ())}
+        return bool(self._signal_handlers) or any(
+            thread not in ours and not isinstance(thread, threading._DummyThread)
+            for thread in threading.enumerate()
+        )
+
+    def _wind_down_asyncio(self) -> None:
+        """Do all that `asyncio.run` does before it closes its loop, and stay usable."""
+        asyncio.runners._cancel_all_tasks(self)  # type: ignore[attr-defined]
+        try:
+            if self._asyncgens:
+                self.run_until_complete(self.shutdown_asyncgens())
+            if self._default_executor is not None:
+                self.run_until_complete(self.shutdown_default_executor())
+        finally:
+            self._asyncgens_shutdown_called = self._executor_shutdown_called = False
+            self._default_executor: Any = None
+            while self._timers:
+                self._timers.popitem()[1].close()
+            for number in list(self._signal_handlers):
+                self.remove_signal_handler(number)

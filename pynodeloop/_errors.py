@@ -1,0 +1,62 @@
+"""The exceptions and warnings of the package."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+_E = TypeVar("_E", bound=BaseException)
+
+
+class PromiseRejection(Exception):
+    """Raised in place of a rejection's `reason`, or an emitted error, that is no exception."""
+
+    def __init__(self, reason: Any) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class AggregateError(Exception):
+    """Every promise given to `Promise.any` was rejected; `errors` holds the reasons in order."""
+
+    def __init__(self, errors: Iterable[Any]) -> None:
+        self.errors = list(errors)
+        super().__init__(self.errors)
+
+    def __str__(self) -> str:
+        return f"all {len(self.errors)} promises were rejected"
+
+
+class AbortError(Exception):
+    """An operation was stopped by its `AbortSignal`."""
+
+    code = "ABORT_ERR"
+
+
+class StuckTasksError(RuntimeError):
+    """The loop ran out of work while spawned tasks were still waiting."""
+
+
+class MaxListenersExceededWarning(RuntimeWarning):
+    """An event has so many listeners that they are probably leaking."""
+
+
+def coded(error: _E, code: str, **details: object) -> _E:
+    """Give an exception Node's `code`, and any other attributes."""
+    vars(error).update(details, code=code)
+    return error
+
+
+def invalid_type(argument: str, expected: str, value: object) -> TypeError:
+    """Make the error for an argument of the wrong type."""
+    message = f"{argument} must be {expected}, not {type(value).__name__}"
+    return coded(TypeError(message), "ERR_INVALID_ARG_TYPE")
+
+
+def invalid_value(argument: str, expected: str, value: object) -> ValueError:
+    """Make the error for an argument of the right type and a wrong value."""
+    message = f"{argument} must be {expected}, not {value!r}"
+    return coded(ValueError(message), "ERR_INVALID_ARG_VALUE")
+
+
+def as_exception(reason: object) -> BaseException:
+    """Return what awaiting a promise rejected with `reason` raises."""
+    return reason if isinstance(reason, BaseException) else PromiseRejection(reason)

@@ -1,0 +1,83 @@
+"""The loop, and its rule for staying alive."""
+
+import asyncio
+from typing import Any
+
+from ._compat import InheritedLoop
+from ._errors import StuckTasksError
+from ._native import Timeout
+
+_THREAD_CHECK_SECONDS = 0.25
+
+
+class Loop(InheritedLoop):
+    """An event loop with Node's phases. It is an asyncio loop too, whose methods take seconds."""
+
+    def __init__(self) -> None:
+        self._waits_for_asyncio = True
+        self._thread_check: Timeout | None = None
+        super().__init__()
+
+    def step(self, *, wait: bool = False) -> bool:
+        """Take one turn, and say whether work is still pending.
+
+        With `wait`, the poll phase blocks until there is something to do.
+        """
+        with self._as_running(), self._woken_by_signals():
+            self._waits_for_asyncio = self._stop_when_idle = True
+            self._stopping = not wait
+            try:
+                self._run_once()
+            finally:
+                self._stop_when_idle = self._stopping = False
+        return self._has_work() or self._has_asyncio_work()
+
+    def run_until_idle(self) -> None:
+        """Take turns until nothing referenced is pending."""
+        self._run_while_alive(waits_for_asyncio=True)
+
+    def _run_while_alive(self, *, waits_for_asyncio: bool) -> None:
+        self._check_running()
+        self._waits_for_asyncio = waits_for_asyncio
+        self._take_turns_until_idle()
+        if self._spawned and not (self._has_work() or self._has_asyncio_work()):
+            self._give_up_on_spawned()
+
+    def _take_turns_until_idle(self) -> None:
+        self._stop_when_idle = True
+        try:
+            self.run_forever()
+        finally:
+            self._stop_when_idle = False
+
+    def _has_asyncio_work(self) -> bool:
+        """The C loop asks this whenever it has no Node-style work left."""
+        if not self._spawned:
+            return self._waits_for_asyncio and self._asyncio_is_busy()
+        if self._asyncio_is_busy():
+            return True
+        if not self._can_be_woken():
+            return False
+        # The end of a thread is not an event, so look again now and then.
+        if self._thread_check is not None:
+            self._thread_check.close()
+        self._thread_check = self._schedule_at(self.time() + _THREAD_CHECK_SECONDS, id, None)
+        return True
+
+    def _give_up_on_spawned(self) -> None:
+        stuck = list(self._spawned)
+        places = "".join(sorted(f"\n  {_waiting_place(task)}" for task in stuck))
+        for task in stuck:
+            task.cancel()
+        self._take_turns_until_idle()
+        raise StuckTasksError(f"nothing is left that could wake these tasks:{places}")
+
+
+def _waiting_place(task: asyncio.Task[Any]) -> str:
+    frame = task.get_stack()[0]
+    return f"{frame.f_code.co_qualname}() at {frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def new_event_loop() -> Loop:
+    """Make a `Loop`, for `asyncio.Runner(loop_factory=...)` and the like."""
+    return Loop()

@@ -1,0 +1,95 @@
+"""Running the thread's default loop."""
+
+import asyncio
+import sys
+import time
+import weakref
+from collections.abc import Awaitable, Coroutine
+from typing import Any, TypeVar, cast, overload
+
+from . import _native
+from ._compat import running_asyncio_loop
+from ._errors import invalid_type
+from ._loop import Loop
+from ._origin import describe_holders
+
+_T = TypeVar("_T")
+
+# Loops whose last run ended in an exception: that their work is left undone is no news.
+_cut_short: weakref.WeakSet[Loop] = weakref.WeakSet()
+
+
+def get_loop() -> Loop:
+    """Return the loop that calls in this thread use: the running one, otherwise the default."""
+    return cast(Loop, _native.current_loop())
+
+
+def now() -> int:
+    """Return the milliseconds since 1970, as `Date.now()` does."""
+    return time.time_ns() // 1_000_000
+
+
+@overload
+def run(main: None = None, *, debug: bool | None = None) -> None: ...
+@overload
+def run(main: Awaitable[_T], *, debug: bool | None = None) -> _T: ...
+def run(main: Awaitable[_T] | None = None, *, debug: bool | None = None) -> _T | None:
+    """Run the loop until nothing referenced is pending, and return the result of `main`.
+
+    Once `main` has returned, only Node-style work keeps the loop alive: asyncio's remaining tasks
+    are cancelled, as by `asyncio.run`. An uncaught error that nobody listens for is raised here.
+    """
+    if main is not None and not isinstance(main, Awaitable):
+        raise invalid_type("main", "a coroutine or another awaitable", main)
+    if running_asyncio_loop() is not None:
+        raise RuntimeError("pynodeloop.run() cannot be called while an event loop is running")
+    loop = get_loop()
+    if debug is not None:
+        loop.set_debug(debug)
+    _cut_short.add(loop)
+    result = None
+    if main is None:
+        loop.run_until_idle()
+    else:
+        result = _run_main(loop, main)
+    _cut_short.discard(loop)
+    return result
+
+
+def _run_main(loop: Loop, main: Awaitable[_T]) -> _T:
+    try:
+        # The runner turns Ctrl-C into cancellation. It is not closed, as that closes the loop.
+        result = asyncio.Runner(loop_factory=lambda: loop).run(as_coroutine(main))
+        if loop._used:
+            loop._run_while_alive(waits_for_asyncio=False)
+        return result
+    finally:
+        try:
+            loop._wind_down_asyncio()
+        finally:
+            if not loop._used:
+                loop.close()
+
+
+def as_coroutine(awaitable: Awaitable[_T]) -> Coroutine[Any, Any, _T]:
+    """Return a coroutine that gives the awaitable's result."""
+    return awaitable if isinstance(awaitable, Coroutine) else _wait_for(awaitable)
+
+
+async def _wait_for(awaitable: Awaitable[_T]) -> _T:
+    return await awaitable
+
+
+def retire(loop: Loop, *, quietly: bool = False) -> None:
+    """Close a default loop whose thread or process is ending, and tell of work that never ran."""
+    if loop.is_running():
+        return
+    loop._adopt()
+    if not quietly and loop not in _cut_short and (loop._spawned or loop._has_work()):
+        holders = "".join(f"\n  {holder}" for holder in describe_holders(loop)[:10])
+        print(
+            "pynodeloop: work was scheduled, but the loop was not run to do it. Call "
+            f"pynodeloop.run(), or start the script with the pynodeloop command.{holders}",
+            file=sys.stderr,
+        )
+    loop.close()

@@ -1,0 +1,35 @@
+"""Where an error goes when nothing caught it."""
+
+from typing import Any
+
+from ._errors import as_exception
+from ._native import EventEmitter, Promise, error_scope
+
+process_events = EventEmitter()
+
+
+def _taken_by_scope(error: BaseException) -> bool:
+    """An open HTTP response answers for the errors of its handler, and of what that scheduled."""
+    scope = error_scope.get(None)
+    return scope is not None and scope._answer_for(error)
+
+
+def _emit_or_raise(error: BaseException, origin: str) -> None:
+    process_events.emit("uncaughtExceptionMonitor", error, origin)
+    if not process_events.emit("uncaughtException", error, origin):
+        raise error
+
+
+def on_uncaught(error: BaseException) -> None:
+    """Route an exception that left a callback. Raising ends the run."""
+    if not _taken_by_scope(error):
+        _emit_or_raise(error, "uncaughtException")
+
+
+def on_unhandled(reason: object, promise: Promise[Any]) -> None:
+    """Route a rejection that has no handler. Raising ends the run."""
+    error = as_exception(reason)
+    if not _taken_by_scope(error) and not process_events.emit(
+        "unhandledRejection", reason, promise
+    ):
+        _emit_or_raise(error, "unhandledRejection")

@@ -1,0 +1,97 @@
+"""Running a program as `node app.js` does: the script, then the loop, then the exit."""
+
+import asyncio
+import os
+import signal
+import sys
+import types
+from typing import NoReturn
+
+from .. import get_loop, process, run, spawn
+
+_ALLOW_TOP_LEVEL_AWAIT = 0x2000  # ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, without the import
+_RUNTIME = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(asyncio.__file__))
+
+
+def run_script(script: str, arguments: list[str]) -> NoReturn:
+    """Run a file as `__main__`, and exit."""
+    path = os.path.abspath(script)
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        sys.exit(f"pynodeloop: cannot open {script}: {error.strerror}")
+    sys.argv[:] = [script, *arguments]
+    process.argv[:] = [sys.executable, path, *arguments]
+    main = new_main_module(os.path.dirname(os.path.realpath(path)))
+    main.__file__ = path
+    _run_program(source, path, main)
+
+
+def run_code(code: str, arguments: list[str]) -> NoReturn:
+    """Run text as `__main__`, and exit."""
+    sys.argv[:] = ["-e", *arguments]
+    process.argv[:] = [sys.executable, *arguments]
+    _run_program(code, "<eval>", new_main_module(""))
+
+
+def new_main_module(import_directory: str) -> types.ModuleType:
+    """Put an empty `__main__` in place of the command's own."""
+    if not sys.flags.safe_path:
+        sys.path[0] = import_directory
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    return main
+
+
+def _run_program(source: str | bytes, name: str, main: types.ModuleType) -> NoReturn:
+    try:
+        _evaluate(source, name, main)
+        run()
+        while process.emit("beforeExit", process.exit_code or 0) and _run_if_busy():
+            pass
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            process.exit(request.code or 0)
+        print(request.code, file=sys.stderr)
+        process.exit(1)
+    except KeyboardInterrupt:
+        _end_by_interrupt()
+    except BaseException as error:
+        _show(error)
+        process.exit(1)
+    process.exit()
+
+
+def _evaluate(source: str | bytes, name: str, main: types.ModuleType) -> None:
+    code = compile(source, name, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    try:
+        awaitable = eval(code, vars(main))
+    except Exception as error:
+        if not process.emit("uncaughtException", error, "uncaughtException"):
+            raise
+    else:
+        if awaitable is not None:
+            spawn(awaitable)
+
+
+def _run_if_busy() -> bool:
+    """Run what a `beforeExit` listener scheduled. Ticks and microtasks alone revive nothing."""
+    busy = bool(process.active_handles())
+    turns = get_loop().turns
+    run()
+    return busy or get_loop().turns > turns + 1
+
+
+def _show(error: BaseException) -> None:
+    """Print the traceback from the first frame of the user's code."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_code.co_filename.startswith(_RUNTIME):
+        trace = trace.tb_next
+    sys.excepthook(type(error), error.with_traceback(trace), trace)
+
+
+def _end_by_interrupt() -> NoReturn:
+    """Let Python end by the signal, as a shell expects, but without a traceback."""
+    sys.excepthook = lambda *_: None
+    process.exit_code = 128 + signal.SIGINT
+    raise KeyboardInterrupt

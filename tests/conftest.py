@@ -1,0 +1,58 @@
+"""Every test runs on a fresh default loop, and fails if it leaves anything open on it."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import pynodeloop as node
+from pynodeloop import _native, _origin, process, threadpool
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing_open():
+    settings = threadpool.stats()
+    yield
+    process.remove_all_listeners()
+    threadpool.configure(settings.size, settings.scheduling)
+    loop = _native.existing_loop()
+    if loop is None:
+        return
+    left = [
+        str(holder)
+        for holder in _origin.list_holders(loop)
+        if holder.referenced or holder.kind not in ("Timeout", "Immediate")
+    ]
+    left += [repr(task) for task in loop._spawned]
+    loop.close()
+    assert not left, f"left open: {left}"
+
+
+@pytest.fixture
+def loop():
+    return node.get_loop()
+
+
+@pytest.fixture(scope="session")
+def node_program():
+    """The Node that parity tests compare with."""
+    return os.environ.get("NODE") or "node"
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    """Runs source under the command, or under plain Python with `command=False`."""
+
+    def run(source, *arguments, command=True, **options):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(source))
+        launcher = [sys.executable, "-m", "pynodeloop"] if command else [sys.executable]
+        options = {"capture_output": True, "text": True, "timeout": 30, "cwd": tmp_path} | options
+        return subprocess.run([*launcher, str(script), *arguments], **options)
+
+    return run
