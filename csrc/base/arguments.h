@@ -10,7 +10,7 @@
 typedef struct {
     const char *function;
     int required;
-    const char *names[6]; /* ends at the first NULL */
+    const char *names[10]; /* ends at the first NULL */
 } pnl_signature;
 
 /* Fills `values`, which the caller has set to its defaults, with borrowed references. */

@@ -7,7 +7,7 @@
 
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
-    X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once)                                   \
+    X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash)                           \
     X(Promise) X(Resolvers) X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd)
 
 #define PNL_NAMES(X)                                                                               \
@@ -20,7 +20,8 @@
 #define PNL_HOOKS(X)                                                                               \
     X(AggregateError) X(CancelledError) X(PromiseRejection) X(Task) X(as_coroutine)                \
     X(base_call_soon) X(current_task) X(enter_task) X(find_caller) X(leave_task)                   \
-    X(new_default_loop) X(on_uncaught) X(on_unhandled) X(retire_loop) X(warn_of_listeners)
+    X(new_default_loop) X(on_uncaught) X(on_unhandled) X(retire_loop) X(warn_of_listeners)         \
+    X(find_codec)
 /* clang-format on */
 
 #define PNL_TYPE_FIELD(name) PyTypeObject *name;
@@ -38,6 +39,7 @@ typedef struct {
     } hooks;
     PyObject *context_keyword; /* ("context",) */
     PyObject *error_scope;     /* a ContextVar: who answers for an error that nothing caught */
+    PyObject *digests;         /* a dict: OpenSSL's digests in capsules, by name */
     Py_tss_t thread_key;       /* comes last: all before it are owned references */
 } pnl_state;
 

@@ -1,0 +1,97 @@
+/* File operations as pool jobs. One struct carries the arguments and the outcome of them all. */
+#ifndef PNL_FS_H
+#define PNL_FS_H
+
+#include "core/job.h"
+
+/* The position that means the descriptor's own. */
+#define PNL_FS_HERE (-1)
+
+typedef struct {
+    PyObject *given; /* owned: a str or bytes, for errors */
+    PyObject *bytes; /* owned: holds `text` */
+    const char *text;
+} pnl_fs_path;
+
+typedef struct pnl_file pnl_file;
+
+typedef struct {
+    pnl_job job;
+
+    pnl_fs_path path, destination;
+    int fd;
+    bool owns_fd;   /* it is closed when the job is freed */
+    pnl_file *file; /* the file that `fd` is borrowed from, or NULL */
+    int flags, mode;
+    bool recursive, force, with_types, flush;
+    uid_t uid;
+    gid_t gid;
+    struct timespec times[2];
+    int64_t position, offset, length;
+    PyObject *codec;  /* owned: see pnl_fs_decode */
+    PyObject *object; /* owned: holds `data` */
+    PyObject *abort;  /* owned: see faces/node/fs_abort.c */
+
+    char *data;
+    size_t size, done;
+    void *memory; /* from malloc */
+    uv_stat_t stat;
+    int stage;
+
+    int error; /* an errno */
+    const char *syscall;
+    char *culprit; /* from malloc: the path that failed, where that is not `path` */
+} pnl_fs_job;
+
+typedef struct {
+    pnl_job_kind kind;
+    /* As pnl_job_kind's step. One that fails with EINTR is repeated, and any other failure ends
+       the job. */
+    bool (*step)(pnl_fs_job *);
+    /* NULL for an operation without a value. */
+    PyObject *(*value)(pnl_fs_job *);
+    /* May be NULL. Tries the job on the loop's thread, without blocking; true if that finished it.
+       Otherwise the steps go on from where it got to. */
+    bool (*shortcut)(pnl_fs_job *);
+} pnl_fs_operation;
+
+/* The kinds of an operation that only looks, and of one that changes something. */
+/* clang-format off */
+#define PNL_FS_KIND(name, rule)                                                                    \
+    {name, PNL_LANE_FILE, rule, pnl_fs_step, pnl_fs_result, pnl_fs_release}
+/* clang-format on */
+#define PNL_FS_QUERY(name) PNL_FS_KIND(name, PNL_EXIT_ABANDON)
+#define PNL_FS_CHANGE(name) PNL_FS_KIND(name, PNL_EXIT_FINISH)
+
+bool pnl_fs_step(pnl_job *job);
+PyObject *pnl_fs_result(pnl_job *job);
+void pnl_fs_release(pnl_job *job);
+
+/* NULL with an exception set. */
+pnl_fs_job *pnl_fs_job_new(pnl_loop *loop, const pnl_fs_operation *operation);
+
+/* pnl_job_submit, after the shortcut where scheduling is "fair". */
+int pnl_fs_submit(pnl_fs_job *job);
+
+int pnl_fs_path_set(pnl_fs_path *path, PyObject *value, const char *argument);
+void pnl_fs_path_clear(pnl_fs_path *path);
+
+/* These record a failure, and return false so that a step can end with them. The first takes an
+   errno; the second a system call's result, which may also be a success. */
+bool pnl_fs_fail(pnl_fs_job *job, int error, const char *syscall);
+bool pnl_fs_end(pnl_fs_job *job, int64_t status, const char *syscall);
+
+/* Steps that several operations share. They are true on success. */
+bool pnl_fs_open_path(pnl_fs_job *job);
+bool pnl_fs_close_owned(pnl_fs_job *job);
+
+/* pread and pwrite, or read and write at PNL_FS_HERE. */
+ssize_t pnl_fs_read_at(int fd, char *data, size_t size, int64_t position);
+ssize_t pnl_fs_write_at(int fd, const char *data, size_t size, int64_t position);
+
+/* A codec is NULL for bytes, None for UTF-8, or a pair of functions (encode, decode). */
+PyObject *pnl_fs_decode(PyObject *codec, const char *data, size_t size);
+
+extern const pnl_fs_operation pnl_fs_read_file, pnl_fs_write_file;
+
+#endif
