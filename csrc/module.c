@@ -5,6 +5,8 @@
 #include "core/pool.h"
 #include "core/task.h"
 #include "core/timeout.h"
+#include "faces/node/fs_parameters.h"
+#include "io/crypto.h"
 
 #define REFERENCE_COUNT (offsetof(pnl_state, thread_key) / sizeof(PyObject *))
 #define AS_TEXT(name) #name,
@@ -25,6 +27,8 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_task_setup,
     pnl_emitter_setup,
     pnl_threadpool_setup,
+    pnl_fs_functions_setup,
+    pnl_crypto_setup,
 };
 
 static int module_exec(PyObject *module)

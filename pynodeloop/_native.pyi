@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable,
 from contextvars import Context, ContextVar
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, final, overload
 
+from _typeshed import ReadableBuffer
+
 _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
 _F = TypeVar("_F", bound=Callable[..., object])
@@ -147,3 +149,42 @@ def pool_submit(
 ) -> Promise[_T] | None: ...
 def pool_configure(size: int | None, fair: bool | None, /) -> None: ...
 def pool_stats() -> tuple[Any, ...]: ...
+
+# Crypto
+
+_Data: TypeAlias = str | ReadableBuffer
+
+@final
+class Hash:
+    def update(self, data: _Data, input_encoding: str | None = None) -> Self: ...
+    @overload
+    def digest(self, encoding: None = None) -> bytes: ...
+    @overload
+    def digest(self, encoding: str) -> str: ...
+    def copy(self, output_length: int | None = None) -> Self: ...
+
+def create_hash(algorithm: str, output_length: int | None = None) -> Hash: ...
+def create_hmac(algorithm: str, key: _Data) -> Hash: ...
+def pbkdf2(
+    password: _Data, salt: _Data, iterations: int, keylen: int, digest: str, callback: object, /
+) -> Promise[bytes] | None: ...
+def pbkdf2_sync(
+    password: _Data, salt: _Data, iterations: int, keylen: int, digest: str, max_lanes: int = 8, /
+) -> bytes: ...
+def pbkdf2_lanes() -> int: ...
+def scrypt(
+    password: _Data,
+    salt: _Data,
+    keylen: int,
+    n: int,
+    r: int,
+    p: int,
+    maxmem: int,
+    callback: object,
+    /,
+) -> Promise[bytes] | None: ...
+def random_bytes(size: int, callback: object, /) -> Promise[bytes] | None: ...
+
+# Files
+
+fs_functions: dict[str, Callable[..., Any]]

@@ -7,94 +7,44 @@
 #include "proto/pbkdf2_midstate.h"
 
 enum {
-    MAX_PAD_SIZE = 144, /* SHA3-224 has the largest block */
     MIDSTATE_BATCH = 128,
     EVP_BATCH = 32,
-    ABSORB_BATCH = 32 * 1024,
     STACK_RESIDUE = 16 * 1024,
 };
 
 typedef struct {
     const pnl_pbkdf2_params *params;
-    pnl_kdf_watch *watch;
+    pnl_crypto_watch *watch;
     size_t digest_size;
     size_t written; /* bytes of the key so far */
     /* The hash after the inner pad, after the outer pad, and after the inner pad and the salt. */
     EVP_MD_CTX *inner, *outer, *salted;
     EVP_MD_CTX *scratch;
-    unsigned char inner_pad[MAX_PAD_SIZE], outer_pad[MAX_PAD_SIZE];
+    pnl_hmac_pads pads;
     bool has_midstate;
     pnl_midstate midstate;
     pnl_pbkdf2_group group;
 } derivation;
-
-bool pnl_kdf_should_stop(pnl_kdf_watch *watch)
-{
-    if (watch->cancelled != NULL && atomic_load_explicit(watch->cancelled, memory_order_relaxed))
-        return true;
-    return watch->interrupted != NULL && watch->interrupted(watch);
-}
-
-bool pnl_pbkdf2_accepts(const EVP_MD *digest)
-{
-    int size = EVP_MD_get_size(digest), block_size = EVP_MD_get_block_size(digest);
-
-    return !(EVP_MD_get_flags(digest) & EVP_MD_FLAG_XOF) && size > 0 && size <= EVP_MAX_MD_SIZE &&
-           size <= block_size && block_size <= MAX_PAD_SIZE;
-}
 
 static size_t smaller(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-static pnl_kdf_status absorb(derivation *self, EVP_MD_CTX *hash, const unsigned char *data,
-                             size_t size)
+static pnl_crypto_status take_password_and_salt(derivation *self, const pnl_kdf_buffers *buffers)
 {
-    for (size_t at = 0; at < size; at += ABSORB_BATCH) {
-        if (pnl_kdf_should_stop(self->watch))
-            return PNL_KDF_STOPPED;
-        if (!EVP_DigestUpdate(hash, data + at, smaller(size - at, ABSORB_BATCH)))
-            return PNL_KDF_FAILED;
-    }
-    return PNL_KDF_DONE;
-}
+    const pnl_pbkdf2_params *params = self->params;
+    pnl_crypto_status status =
+        pnl_hmac_begin(self->inner, self->outer, &self->pads, params->digest, buffers->password,
+                       buffers->password_size, self->watch);
 
-/* RFC 2104: a key that is longer than a block is replaced by its hash. */
-static pnl_kdf_status shorten_password(derivation *self, const pnl_kdf_buffers *buffers)
-{
-    if (!EVP_DigestInit_ex(self->scratch, self->params->digest, NULL))
-        return PNL_KDF_FAILED;
-    pnl_kdf_status status = absorb(self, self->scratch, buffers->password, buffers->password_size);
-    if (status == PNL_KDF_DONE && !EVP_DigestFinal_ex(self->scratch, self->inner_pad, NULL))
-        return PNL_KDF_FAILED;
-    return status;
-}
-
-static pnl_kdf_status hash_pads(derivation *self, const pnl_kdf_buffers *buffers)
-{
-    const EVP_MD *digest = self->params->digest;
-    size_t pad_size = (size_t)EVP_MD_get_block_size(digest);
-
-    if (buffers->password_size > pad_size) {
-        pnl_kdf_status status = shorten_password(self, buffers);
-        if (status != PNL_KDF_DONE)
-            return status;
-    } else if (buffers->password_size > 0) {
-        memcpy(self->inner_pad, buffers->password, buffers->password_size);
-    }
-    for (size_t i = 0; i < pad_size; i++) {
-        self->outer_pad[i] = self->inner_pad[i] ^ 0x5c;
-        self->inner_pad[i] ^= 0x36;
-    }
-    self->has_midstate = pnl_midstate_init(&self->midstate, digest, self->inner_pad,
-                                           self->outer_pad, self->params->max_lanes);
-    bool ok = EVP_DigestInit_ex(self->inner, digest, NULL) &&
-              EVP_DigestUpdate(self->inner, self->inner_pad, pad_size) &&
-              EVP_DigestInit_ex(self->outer, digest, NULL) &&
-              EVP_DigestUpdate(self->outer, self->outer_pad, pad_size) &&
-              EVP_MD_CTX_copy_ex(self->salted, self->inner);
-    return ok ? PNL_KDF_DONE : PNL_KDF_FAILED;
+    if (status != PNL_CRYPTO_DONE)
+        return status;
+    self->has_midstate = pnl_midstate_init(&self->midstate, params->digest, self->pads.inner,
+                                           self->pads.outer, params->max_lanes);
+    if (!EVP_MD_CTX_copy_ex(self->salted, self->inner))
+        return PNL_CRYPTO_FAILED;
+    return pnl_digest_absorb(self->salted, buffers->salt, buffers->salt_size, self->watch);
 }
 
 /* The HMAC of whatever `start` has taken in after the inner pad, followed by `data`. */
@@ -136,24 +86,24 @@ static bool iterate_evp(derivation *self, uint32_t iterations)
     return true;
 }
 
-static pnl_kdf_status finish_group(derivation *self)
+static pnl_crypto_status finish_group(derivation *self)
 {
     uint32_t left = self->params->iterations - 1;
 
-    while (!pnl_kdf_should_stop(self->watch)) {
+    while (!pnl_crypto_should_stop(self->watch)) {
         if (left == 0)
-            return PNL_KDF_DONE;
+            return PNL_CRYPTO_DONE;
         uint32_t batch = (uint32_t)smaller(left, self->has_midstate ? MIDSTATE_BATCH : EVP_BATCH);
         if (self->has_midstate)
             pnl_midstate_iterate(&self->midstate, &self->group, batch);
         else if (!iterate_evp(self, batch))
-            return PNL_KDF_FAILED;
+            return PNL_CRYPTO_FAILED;
         left -= batch;
     }
-    return PNL_KDF_STOPPED;
+    return PNL_CRYPTO_STOPPED;
 }
 
-static pnl_kdf_status fill_key(derivation *self, unsigned char *key, size_t key_size)
+static pnl_crypto_status fill_key(derivation *self, unsigned char *key, size_t key_size)
 {
     size_t size = self->digest_size, blocks = (key_size + size - 1) / size;
     size_t width = self->has_midstate ? pnl_midstate_width(&self->midstate) : 1;
@@ -161,9 +111,9 @@ static pnl_kdf_status fill_key(derivation *self, unsigned char *key, size_t key_
     for (size_t first = 0; first < blocks; first += width) {
         self->group.count = (unsigned)smaller(blocks - first, width);
         if (!begin_group(self, (uint32_t)first + 1))
-            return PNL_KDF_FAILED;
-        pnl_kdf_status status = finish_group(self);
-        if (status != PNL_KDF_DONE)
+            return PNL_CRYPTO_FAILED;
+        pnl_crypto_status status = finish_group(self);
+        if (status != PNL_CRYPTO_DONE)
             return status;
         for (unsigned i = 0; i < self->group.count; i++) {
             size_t part = smaller(key_size - self->written, size);
@@ -171,18 +121,16 @@ static pnl_kdf_status fill_key(derivation *self, unsigned char *key, size_t key_
             self->written += part;
         }
     }
-    return PNL_KDF_DONE;
+    return PNL_CRYPTO_DONE;
 }
 
-static __attribute__((noinline)) pnl_kdf_status derive(derivation *self,
-                                                       const pnl_kdf_buffers *buffers)
+static __attribute__((noinline)) pnl_crypto_status derive(derivation *self,
+                                                          const pnl_kdf_buffers *buffers)
 {
     if (!self->inner || !self->outer || !self->salted || !self->scratch)
-        return PNL_KDF_NO_MEMORY;
-    pnl_kdf_status status = hash_pads(self, buffers);
-    if (status == PNL_KDF_DONE)
-        status = absorb(self, self->salted, buffers->salt, buffers->salt_size);
-    if (status == PNL_KDF_DONE)
+        return PNL_CRYPTO_NO_MEMORY;
+    pnl_crypto_status status = take_password_and_salt(self, buffers);
+    if (status == PNL_CRYPTO_DONE)
         status = fill_key(self, buffers->key, buffers->key_size);
     return status;
 }
@@ -194,8 +142,8 @@ static __attribute__((noinline)) void cleanse_stack(void)
     OPENSSL_cleanse(residue, sizeof residue);
 }
 
-pnl_kdf_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_buffers *buffers,
-                                 pnl_kdf_watch *watch)
+pnl_crypto_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_buffers *buffers,
+                                    pnl_crypto_watch *watch)
 {
     derivation self = {
         .params = params,
@@ -206,7 +154,7 @@ pnl_kdf_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_
         .salted = EVP_MD_CTX_new(),
         .scratch = EVP_MD_CTX_new(),
     };
-    pnl_kdf_status status = derive(&self, buffers);
+    pnl_crypto_status status = derive(&self, buffers);
     size_t written = self.written;
 
     cleanse_stack();
@@ -215,7 +163,7 @@ pnl_kdf_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_
     EVP_MD_CTX_free(self.salted);
     EVP_MD_CTX_free(self.scratch);
     OPENSSL_cleanse(&self, sizeof self);
-    if (status != PNL_KDF_DONE)
+    if (status != PNL_CRYPTO_DONE)
         OPENSSL_cleanse(buffers->key, written);
     return status;
 }

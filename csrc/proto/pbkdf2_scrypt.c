@@ -21,7 +21,7 @@ typedef struct {
     cell *work[2];  /* a block each */
     size_t touched; /* blocks of the table that have been written */
     unsigned unwatched_cells;
-    pnl_kdf_watch *watch;
+    pnl_crypto_watch *watch;
 } mixer;
 
 const char *pnl_scrypt_check(const pnl_scrypt_params *params)
@@ -91,7 +91,7 @@ static bool mix_block(mixer *self, cell *out, const cell *in)
         cell *next = &out[i / 2 + i % 2 * (self->block_cells / 2)];
         salsa(next, previous, &in[i]);
         previous = next;
-        if (++self->unwatched_cells % BATCH_CELLS == 0 && pnl_kdf_should_stop(self->watch))
+        if (++self->unwatched_cells % BATCH_CELLS == 0 && pnl_crypto_should_stop(self->watch))
             return false;
     }
     return true;
@@ -146,8 +146,8 @@ static bool mix_with_table(mixer *self, cell *block)
 }
 
 /* `memory` holds the table, the two work blocks, and the p blocks that are mixed. */
-static pnl_kdf_status derive(const pnl_scrypt_params *params, const pnl_kdf_buffers *buffers,
-                             pnl_kdf_watch *watch, cell *memory)
+static pnl_crypto_status derive(const pnl_scrypt_params *params, const pnl_kdf_buffers *buffers,
+                                pnl_crypto_watch *watch, cell *memory)
 {
     const pnl_pbkdf2_params once = {.digest = EVP_sha256(), .iterations = 1, .max_lanes = 1};
     size_t cost = (size_t)params->cost, cells = 2 * (size_t)params->block_size;
@@ -161,13 +161,13 @@ static pnl_kdf_status derive(const pnl_scrypt_params *params, const pnl_kdf_buff
 
     finish.salt = expand.key = (unsigned char *)blocks;
     finish.salt_size = expand.key_size = params->parallelization * cells * sizeof(cell);
-    pnl_kdf_status status = pnl_pbkdf2_derive(&once, &expand, watch);
-    if (status != PNL_KDF_DONE)
+    pnl_crypto_status status = pnl_pbkdf2_derive(&once, &expand, watch);
+    if (status != PNL_CRYPTO_DONE)
         return status;
-    for (size_t i = 0; i < params->parallelization && status == PNL_KDF_DONE; i++)
+    for (size_t i = 0; i < params->parallelization && status == PNL_CRYPTO_DONE; i++)
         if (!mix_with_table(&self, blocks + i * cells))
-            status = PNL_KDF_STOPPED;
-    if (status == PNL_KDF_DONE)
+            status = PNL_CRYPTO_STOPPED;
+    if (status == PNL_CRYPTO_DONE)
         status = pnl_pbkdf2_derive(&once, &finish, watch);
     /* Cleansing pages that were never touched would fault them in, and delay a stop. */
     OPENSSL_cleanse(self.table, self.touched * cells * sizeof(cell));
@@ -175,15 +175,15 @@ static pnl_kdf_status derive(const pnl_scrypt_params *params, const pnl_kdf_buff
     return status;
 }
 
-pnl_kdf_status pnl_scrypt_derive(const pnl_scrypt_params *params, const pnl_kdf_buffers *buffers,
-                                 pnl_kdf_watch *watch)
+pnl_crypto_status pnl_scrypt_derive(const pnl_scrypt_params *params, const pnl_kdf_buffers *buffers,
+                                    pnl_crypto_watch *watch)
 {
     size_t size = pnl_scrypt_memory(params);
     cell *memory = size == SIZE_MAX ? NULL : aligned_alloc(sizeof(cell), size);
 
     if (memory == NULL)
-        return PNL_KDF_NO_MEMORY;
-    pnl_kdf_status status = derive(params, buffers, watch, memory);
+        return PNL_CRYPTO_NO_MEMORY;
+    pnl_crypto_status status = derive(params, buffers, watch, memory);
     free(memory);
     return status;
 }

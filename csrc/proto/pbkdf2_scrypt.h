@@ -18,7 +18,7 @@ const char *pnl_scrypt_check(const pnl_scrypt_params *params);
 size_t pnl_scrypt_memory(const pnl_scrypt_params *params);
 
 /* Fills the key, given parameters that pass the check. */
-pnl_kdf_status pnl_scrypt_derive(const pnl_scrypt_params *params, const pnl_kdf_buffers *buffers,
-                                 pnl_kdf_watch *watch);
+pnl_crypto_status pnl_scrypt_derive(const pnl_scrypt_params *params, const pnl_kdf_buffers *buffers,
+                                    pnl_crypto_watch *watch);
 
 #endif
