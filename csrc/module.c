@@ -7,6 +7,7 @@
 #include "core/timeout.h"
 #include "faces/node/fs_parameters.h"
 #include "io/crypto.h"
+#include "faces/node/stream.h"
 
 #define REFERENCE_COUNT (offsetof(pnl_state, thread_key) / sizeof(PyObject *))
 #define AS_TEXT(name) #name,
@@ -29,6 +30,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_threadpool_setup,
     pnl_fs_functions_setup,
     pnl_crypto_setup,
+    pnl_stream_setup,
 };
 
 static int module_exec(PyObject *module)

@@ -7,14 +7,18 @@
 
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
-    X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash)                           \
-    X(Promise) X(Resolvers) X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd)
+    X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
+    X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd) X(Stream) X(Readable)     \
+    X(Writable) X(Duplex) X(Transform) X(PassThrough) X(Pipe)
 
 #define PNL_NAMES(X)                                                                               \
-    X(_asyncio_future_blocking) X(_cancelled) X(_has_asyncio_work) X(_poll_selector) X(_run)       \
-    X(_start_task_early) X(add_done_callback) X(append) X(call_soon) X(context) X(done)            \
-    X(eager_start) X(error) X(fulfilled) X(loop) X(newListener) X(popleft) X(rejected)             \
-    X(removeListener) X(result) X(then)
+    X(__qualname__) X(_asyncio_future_blocking) X(_cancelled) X(_construct) X(_destroy) X(_final)  \
+    X(_flush) X(_has_asyncio_work) X(_poll_selector) X(_read) X(_run) X(_start_task_early)         \
+    X(_transform) X(_write) X(_writev) X(add_done_callback) X(append) X(buffer) X(call_soon)       \
+    X(close) X(context) X(data) X(decode) X(done) X(drain) X(eager_start) X(end) X(error)          \
+    X(finish) X(fulfilled) X(loop) X(name) X(newListener) X(pause) X(pipe) X(popleft)              \
+    X(prefinish) X(readable) X(rejected) X(removeListener) X(result) X(resume) X(then) X(throw)    \
+    X(unpipe) X(utf8) X(write)
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \
