@@ -1,0 +1,104 @@
+"""The registry. A case names a measure, our program, and each peer's program and target."""
+
+import hashlib
+from functools import partial
+
+from benchmarks import servers, workloads
+from benchmarks.launch import libuv, node, ours, python
+from benchmarks.model import FLOOR, Case, Peer
+from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
+
+KIB = 1024
+MIB = 1024 * KIB
+TWICE = Faster(2)
+
+BARE_CALL = Peer("a bare Python call", python("bare_call.py", "call"), WithinMargin(100e-9))
+PYEE = Peer("pyee", python("pyee_emit.py", "emit"))
+AIOFILES = Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"))
+UVICORN = Peer("uvicorn", python("uvicorn_hello.py"))
+
+
+def server(name, title, measure, target=None, *peers, handler="plain", unit="s"):
+    """A case on the hello server."""
+    peer = Peer("Node", node("hello.js", handler), target)
+    return Case(name, title, measure, ours("hello.py", handler), [peer, *peers], unit)
+
+
+def floor(target=None):
+    return Peer(FLOOR, libuv("hello.c"), target)
+
+
+def workload(name, title, program, target=None, *peers, batch=100_000, **options):
+    """`program` is "STEM FUNCTION ARGS": both STEM.py and STEM.js have that function."""
+    stem, *args = program.split()
+    measure = partial(workloads.per_operation, batch=batch, **options)
+    peer = Peer("Node", node(f"{stem}.js", *args), target)
+    return Case(name, title, measure, ours(f"{stem}.py", *args), [peer, *peers])
+
+
+def file(name, title, function, size, target=None, *peers):
+    batch = min(1000, 64 * MIB // size)
+    return workload(name, title, f"files {function}", target, *peers, batch=batch, file_size=size)
+
+
+def pbkdf2(name, length, digest, target=None):
+    key = hashlib.pbkdf2_hmac(digest, b"a", b"b", 100_000, 16)  # longer keys start the same
+    title = f'`pbkdf2("a", "b", 100000, {length}, "{digest}")`'
+    return workload(name, title, f"hashes pbkdf2 {length} {digest} {key.hex()}", target, batch=1)
+
+
+# fmt: off
+CASES = [
+    server("http_hello", "server CPU for a request, 64 connections",
+           servers.cpu_per_request, TWICE, floor(WithinFactor(FLOOR_MARGIN))),
+    server("http_pipelined", "the same, 16 pipelined",
+           partial(servers.cpu_per_request, depth=16), Faster(5), floor()),
+    server("http_async", "the same, one at a time, with an async handler",
+           servers.cpu_per_request, None, floor(), UVICORN, handler="async"),
+
+    pbkdf2("pbkdf2_sha512", 512, "sha512", TWICE),
+    pbkdf2("pbkdf2_sha512_block", 64, "sha512"),
+    pbkdf2("pbkdf2_sha256_block", 32, "sha256"),
+
+    workload("immediate_bulk", "`set_immediate`, 100,000 queued and run",
+             "scheduling immediate", TWICE),
+    workload("immediate_small", "the same, 1,000 at a time",
+             "scheduling immediate", batch=1000),
+    workload("timer_clear", "a timer set and cleared at once",
+             "scheduling timer_clear", TWICE),
+    workload("timer_clear_bulk", "100,000 timers set, then cleared",
+             "scheduling timer_clear_bulk"),
+    workload("timer_fire", "CPU for a timer set and fired, of 100,000",
+             "scheduling timer_fire", TWICE, clock="cpu"),
+    workload("timer_scattered", "the same, with delays from 1 to 100 ms",
+             "scheduling timer_scattered", clock="cpu"),
+    workload("next_tick", "`next_tick`, 1,000 queued and run",
+             "scheduling next_tick", None, BARE_CALL, batch=1000),
+    workload("then_resolved", "`then` on a resolved promise, 1,000 queued and run",
+             "scheduling then_resolved", None, BARE_CALL, batch=1000),
+    workload("then_chain", "a link in a chain of 1,000 `then` calls",
+             "scheduling then_chain", None, BARE_CALL, batch=1000),
+    workload("await_resolved", "`await` of a resolved promise",
+             "scheduling await_resolved"),
+    workload("emit", "`emit` to one listener, with one argument",
+             "scheduling emit", None, BARE_CALL, PYEE),
+
+    file("read_4k_callback", "`read_file` of 4 KiB, one after another",
+         "read_callback", 4 * KIB, TWICE),
+    file("read_4k_promise", "the same, by `then`", "read_promise", 4 * KIB),
+    file("read_4k_await", "the same, by `await`", "read_await", 4 * KIB, None, AIOFILES),
+    file("read_8m_callback", "`read_file` of 8 MiB, one after another", "read_callback", 8 * MIB),
+    file("read_8m_promise", "the same, by `then`", "read_promise", 8 * MIB),
+    file("read_8m_await", "the same, by `await`", "read_await", 8 * MIB, None, AIOFILES),
+    file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB),
+    file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB),
+
+    server("memory_connection", "an idle keep-alive connection, of 10,000",
+           servers.memory_per_connection, AtMost(2 * KIB), UVICORN, unit="B"),
+    server("memory_server", "a hello server's resident memory, after load",
+           servers.memory_after_load, AtMost(25 * MIB), UVICORN, unit="B"),
+    server("idle_cpu", "an idle server's CPU, each second", servers.idle_cpu, AtMost(0), UVICORN),
+    Case("start_up", "start, run one immediate and exit", workloads.run_time, ours("start_up.py"),
+         [Peer("Node", node("start_up.js")), Peer("an empty Python script", python("empty.py"))]),
+]
+# fmt: on

@@ -1,0 +1,15 @@
+const http = require("node:http");
+
+function answer(req, res) {
+  res.setHeader("Content-Type", "text/plain");
+  res.end("Hello, world!");
+}
+
+async function answerAsync(req, res) {
+  res.setHeader("Content-Type", "text/plain");
+  res.end("Hello, world!");
+}
+
+const handler = { plain: answer, async: answerAsync }[process.argv[2]];
+const server = http.createServer({ keepAliveTimeout: 75000 }, handler);
+server.listen(0, "127.0.0.1", () => console.log(String(server.address().port)));

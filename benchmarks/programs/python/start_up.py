@@ -1,0 +1,3 @@
+import pynodeloop as node
+
+node.set_immediate(print, "started")
