@@ -1,12 +1,12 @@
 const http = require("node:http");
 
 function answer(req, res) {
-  res.setHeader("Content-Type", "text/plain");
+  res.writeHead(200, { "Content-Type": "text/plain", "Content-Length": 13 });
   res.end("Hello, world!");
 }
 
 async function answerAsync(req, res) {
-  res.setHeader("Content-Type", "text/plain");
+  res.writeHead(200, { "Content-Type": "text/plain", "Content-Length": 13 });
   res.end("Hello, world!");
 }
 

@@ -4,12 +4,12 @@ from pynodeloop import http
 
 
 def answer(req, res):
-    res.set_header("Content-Type", "text/plain")
+    res.write_head(200, {"Content-Type": "text/plain", "Content-Length": 13})
     res.end("Hello, world!")
 
 
 async def answer_async(req, res):
-    res.set_header("Content-Type", "text/plain")
+    res.write_head(200, {"Content-Type": "text/plain", "Content-Length": 13})
     res.end("Hello, world!")
 
 
