@@ -173,6 +173,8 @@ int pnl_transform_flushed(pnl_stream *stream, PyObject *error, PyObject *chunk);
 /* stream_pipe.c. A NULL destination unpipes all. */
 int pnl_pipe_setup(PyObject *module, pnl_state *state);
 int pnl_stream_pipe(pnl_stream *source, pnl_stream *destination, bool end);
+/* A pipe for pipeline(), which itself ends the destination and closes the source. */
+int pnl_stream_feed(pnl_stream *source, pnl_stream *destination);
 int pnl_stream_unpipe(pnl_stream *source, pnl_stream *destination);
 /* Borrowed: the destination, if one pipe is all that reads the source. No listener then sees the
    chunks, so a native source may choose their size. */

@@ -8,7 +8,7 @@ typedef struct {
     PyObject_HEAD
     pnl_stream *source, *destination;
     PyObject *listeners[LISTENER_COUNT]; /* NULL where not added */
-    bool ends, blocked, connected;
+    bool ends, abandons, blocked, connected;
 } pipe_link;
 
 static int listen_for(pipe_link *self, int which, pnl_listen_flags flags);
@@ -92,7 +92,8 @@ static int lose_destination(pipe_link *self)
         return 0;
     if (disconnect(self) < 0)
         return -1;
-    if (reader->has_data_listener || reader->has_readable_listener || reader->end_emitted)
+    if (!self->abandons || reader->has_data_listener || reader->has_readable_listener ||
+        reader->end_emitted)
         return 0;
     return pnl_stream_abandon(self->source);
 }
@@ -216,7 +217,7 @@ static int connect_pipe(pipe_link *self)
     return source->reader.flow == PNL_FLOWING ? 0 : pnl_readable_resume(source);
 }
 
-int pnl_stream_pipe(pnl_stream *source, pnl_stream *destination, bool end)
+static int add_pipe(pnl_stream *source, pnl_stream *destination, bool end, bool abandons)
 {
     pipe_link *self = (pipe_link *)PyType_GenericAlloc(source->emitter.state->types.Pipe, 0);
     if (self == NULL)
@@ -224,9 +225,20 @@ int pnl_stream_pipe(pnl_stream *source, pnl_stream *destination, bool end)
     self->source = (pnl_stream *)Py_NewRef(source);
     self->destination = (pnl_stream *)Py_NewRef(destination);
     self->ends = end && !destination->writer.outlives_pipes;
+    self->abandons = abandons;
     int status = connect_pipe(self);
     Py_DECREF(self);
     return status;
+}
+
+int pnl_stream_pipe(pnl_stream *source, pnl_stream *destination, bool end)
+{
+    return add_pipe(source, destination, end, true);
+}
+
+int pnl_stream_feed(pnl_stream *source, pnl_stream *destination)
+{
+    return add_pipe(source, destination, false, false);
 }
 
 int pnl_stream_unpipe(pnl_stream *source, pnl_stream *destination)

@@ -49,11 +49,18 @@ static PyObject *stream_destroy(pnl_stream *self, PNL_ARGUMENTS)
     return self_unless_failed(self, pnl_stream_destroy(self, pnl_given(error) ? error : NULL));
 }
 
-static PyObject *stream_abandon(pnl_stream *self, PyObject *Py_UNUSED(ignored))
+static PyObject *stream_abandon(pnl_stream *self, PyObject *args)
 {
-    if (self->loop->open && (pnl_loop_check(self->loop) < 0 || pnl_stream_abandon(self) < 0))
+    PyObject *error = NULL;
+    if (!PyArg_UnpackTuple(args, "_abandon", 0, 1, &error))
         return NULL;
-    Py_RETURN_NONE;
+    if (!self->loop->open)
+        Py_RETURN_NONE;
+    if (pnl_loop_check(self->loop) < 0)
+        return NULL;
+    bool fails = pnl_given(error) && self->ops->abandon == NULL;
+    int status = fails ? pnl_stream_destroy(self, error) : pnl_stream_abandon(self);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *stream_enter(pnl_stream *self, PyObject *Py_UNUSED(ignored))
@@ -183,6 +190,13 @@ static PyObject *readable_pipe(pnl_stream *self, PNL_ARGUMENTS)
     return Py_NewRef(values[0]);
 }
 
+static PyObject *readable_feed(pnl_stream *self, PyObject *destination)
+{
+    if (check_reader(self) < 0 || check_destination(self, destination) < 0)
+        return NULL;
+    return self_unless_failed(self, pnl_stream_feed(self, (pnl_stream *)destination));
+}
+
 static PyObject *readable_unpipe(pnl_stream *self, PNL_ARGUMENTS)
 {
     static const pnl_signature signature = {"unpipe", 0, {"destination"}};
@@ -286,6 +300,7 @@ static PyObject *flow_of(const pnl_stream *self)
     X(errored, object_or_none(self->error), "The error that it failed with, or None.")             \
     X(_close_emitted, PyBool_FromLong(self->close_emitted), NULL)                                  \
     X(_error_emitted, PyBool_FromLong(self->error_emitted), NULL)                                  \
+    X(_emits_close, PyBool_FromLong(self->emit_close), NULL)                                       \
     X(_closes_itself, PyBool_FromLong(self->auto_destroy && self->emit_close), NULL)
 
 #define READABLE_PROPERTIES(X)                                                                     \
@@ -299,6 +314,7 @@ static PyObject *flow_of(const pnl_stream *self)
       "How far it reads ahead.")                                                                   \
     X(readable_object_mode, PyBool_FromLong(self->reader.object_mode),                             \
       "Whether chunks are any objects.")                                                           \
+    X(_is_read_out, PyBool_FromLong(self->reader.at_eof && self->reader.length == 0), NULL)        \
     X(readable_encoding, object_or_none(self->reader.encoding), "What set_encoding() set.")
 
 #define WRITABLE_PROPERTIES(X)                                                                     \
@@ -313,6 +329,7 @@ static PyObject *flow_of(const pnl_stream *self)
     X(writable_object_mode, PyBool_FromLong(self->writer.object_mode),                             \
       "Whether chunks are any objects.")                                                           \
     X(writable_corked, PyLong_FromUnsignedLong(self->writer.corks), "How many corks hold it.")     \
+    X(_is_written_out, PyBool_FromLong(self->writer.ended && self->writer.length == 0), NULL)      \
     X(_outlives_pipes, PyBool_FromLong(self->writer.outlives_pipes), NULL)
 /* clang-format on */
 
@@ -334,7 +351,8 @@ static PyGetSetDef writable_properties[] = {WRITABLE_PROPERTIES(PROPERTY){0}};
 static PyMethodDef stream_methods[] = {
     {"destroy", PNL_METHOD(stream_destroy), PNL_FASTCALL,
      "destroy($self, error=None)\n--\n\nClose it now, dropping what is buffered. Returns self."},
-    {"_abandon", PNL_METHOD(stream_abandon), METH_NOARGS, "Say that nobody will read any more."},
+    {"_abandon", PNL_METHOD(stream_abandon), METH_VARARGS,
+     "Say that nobody will read any more. If that destroys it, then with the error given."},
     {"__enter__", PNL_METHOD(stream_enter), METH_NOARGS, NULL},
     {"__exit__", PNL_METHOD(stream_exit), METH_VARARGS, NULL},
     {"__aenter__", PNL_METHOD(stream_aenter), METH_NOARGS, NULL},
@@ -361,6 +379,7 @@ static PyMethodDef readable_methods[] = {
     {"pipe", PNL_METHOD(readable_pipe), PNL_FASTCALL,
      "pipe($self, destination, end=True)\n--\n\n"
      "Write all that it reads to destination, at that one's pace. Returns destination."},
+    {"_feed", PNL_METHOD(readable_feed), METH_O, "As pipe(), but it ends and closes nothing."},
     {"unpipe", PNL_METHOD(readable_unpipe), PNL_FASTCALL,
      "unpipe($self, destination=None)\n--\n\nUndo one pipe(), or all. Returns self."},
     {"from_", PNL_METHOD(readable_from), METH_VARARGS | METH_KEYWORDS | METH_STATIC,
