@@ -1,5 +1,6 @@
 """AbortController and AbortSignal."""
 
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -18,6 +19,12 @@ class AbortSignal(EventEmitter):
         self.aborted = False
         self.reason: Any = None
         self.set_max_listeners(0)
+        # Kept apart from the listeners, so that thousands of operations can each leave in O(1).
+        self._operations: dict[object, Callable[[Any], object]] = {}
+        # What any() made this from, and what it made from this. A dependent is its own value, and
+        # so held, only while somebody listens to it: a lasting source must not pile them up.
+        self._sources: list[AbortSignal] = []
+        self._dependents: weakref.WeakKeyDictionary[AbortSignal, object] | None = None
 
     @classmethod
     def abort(cls, reason: object = None) -> "AbortSignal":
@@ -36,13 +43,15 @@ class AbortSignal(EventEmitter):
     @classmethod
     def any(cls, signals: Iterable["AbortSignal"]) -> "AbortSignal":
         """Make a signal that aborts with the first of `signals`."""
-        combined = cls()
         sources = [check_signal(source) for source in signals]
         for source in sources:
             if source.aborted:
                 return cls.abort(source.reason)
-        for source in sources:
-            combined.once("abort", on_abort(source, combined._abort))
+        combined = cls()
+        combined._sources = [root for source in sources for root in source._sources or [source]]
+        combined._tell_sources()
+        combined.on("removeListener", lambda: combined._tell_sources())
+        combined.on("newListener", lambda event: combined._tell_sources(event == "abort"))
         return combined
 
     def throw_if_aborted(self) -> None:
@@ -60,12 +69,26 @@ class AbortSignal(EventEmitter):
         """Remove a listener, by the web's name for `off`."""
         self.off(event, listener)
 
+    def _tell_sources(self, gains_listener: bool = False) -> None:
+        heard = gains_listener or self._operations or self.listener_count("abort")
+        for source in self._sources:
+            if source._dependents is None:
+                source._dependents = weakref.WeakKeyDictionary()
+            source._dependents[self] = self if heard and not self.aborted else None
+
     def _abort(self, reason: object) -> None:
-        if self.aborted:
-            return
-        self.aborted = True
-        self.reason = AbortError("the operation was aborted") if reason is None else reason
-        listeners = self.listeners("abort")
+        if reason is None:
+            reason = AbortError("the operation was aborted")
+        signals = [signal for signal in (self, *(self._dependents or ())) if not signal.aborted]
+        for signal in signals:
+            signal.aborted, signal.reason = True, reason
+        for signal in signals:
+            signal._announce()
+
+    def _announce(self) -> None:
+        listeners = [*self._operations.values(), *self.listeners("abort")]
+        self._operations.clear()
+        self._tell_sources()
         self.remove_all_listeners("abort")
         for listener in listeners:
             # One listener's error must not keep the other operations running.
@@ -104,6 +127,13 @@ def on_abort(signal: AbortSignal, listener: Callable[[Any], object]) -> Callable
     """Call `listener(reason)` when the signal aborts, or now. Returns a function to undo this."""
     if check_signal(signal).aborted:
         listener(signal.reason)
-    else:
-        signal.on("abort", listener)
-    return lambda: signal.off("abort", listener)
+        return lambda: None
+    key = object()
+
+    def forget() -> None:
+        signal._operations.pop(key, None)
+        signal._tell_sources()
+
+    signal._operations[key] = listener
+    signal._tell_sources()
+    return forget

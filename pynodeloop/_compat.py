@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import contextvars
+import selectors
 import signal
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -15,6 +16,10 @@ from . import _native
 running_asyncio_loop = asyncio._get_running_loop
 enter_task = asyncio.tasks._enter_task
 leave_task = asyncio.tasks._leave_task
+if sys.version_info >= (3, 12):
+    current_task = asyncio.current_task
+else:
+    current_task = asyncio.tasks._current_tasks.get  # type: ignore[attr-defined]
 
 if TYPE_CHECKING:
 
@@ -35,6 +40,7 @@ class InheritedLoop(_native.NativeLoop, _Stock):
 
     # nest_asyncio skips a loop with this mark. Its patch would replace our turn, and hang.
     _nest_patched = True
+    _closed = True  # for the finaliser of a loop that could not be made
 
     def __init__(self) -> None:
         self._timers: dict[int, _native.Timeout] = {}
@@ -42,6 +48,8 @@ class InheritedLoop(_native.NativeLoop, _Stock):
         self._children: weakref.WeakSet[asyncio.SubprocessTransport] = weakref.WeakSet()
         super().__init__()
         self._watch_selector(self._selector)
+        self._go_ahead = self.create_future()
+        self._go_ahead.set_result(None)
 
     def run_forever(self) -> None:
         """Take turns until `stop()` is called."""
@@ -56,6 +64,10 @@ class InheritedLoop(_native.NativeLoop, _Stock):
 
     def close(self) -> None:
         """Close the loop and every handle on it. No pending callback is called."""
+        if self._is_inherited():
+            self._part_from_parent()
+        if not self.is_running():
+            self._drop_quietly(self._spawned)
         self._shut_down()
         self._timers.clear()
         super().close()
@@ -90,6 +102,19 @@ class InheritedLoop(_native.NativeLoop, _Stock):
         if removed and self.is_running():
             self._claim_wakeup_descriptor()  # asyncio gives it up with the last handler
         return removed
+
+    def _part_from_parent(self) -> None:
+        """A forked child shares the poller, so what it unregistered the parent would lose."""
+        if not self._closed:
+            self._selector.close()
+            self._selector: selectors.BaseSelector = selectors.SelectSelector()
+
+    @staticmethod
+    def _drop_quietly(tasks: Iterable[asyncio.Task[Any]]) -> None:
+        """Keep asyncio from logging each of these as it is destroyed."""
+        for task in tasks:
+            task._log_destroy_pending = False  # type: ignore[attr-defined]
+            task._log_traceback = False
 
     def _timer_due(self, handle: asyncio.TimerHandle) -> None:
         del self._timers[id(handle)]
@@ -132,7 +157,7 @@ class InheritedLoop(_native.NativeLoop, _Stock):
         self._enter()
         hooks = sys.get_asyncgen_hooks()
         try:
-            self._thread_id: int | None = threading.get_ident()
+            self._thread_id = threading.get_ident()
             sys.set_asyncgen_hooks(self._asyncgen_firstiter_hook, self._asyncgen_finalizer_hook)
             asyncio._set_running_loop(self)
             yield

@@ -35,6 +35,10 @@ class StuckTasksError(RuntimeError):
     """The loop ran out of work while spawned tasks were still waiting."""
 
 
+class ProcessExit(SystemExit):
+    """Raised by `process.exit()`, after which the loop takes no turn, not even to cancel tasks."""
+
+
 class MaxListenersExceededWarning(RuntimeWarning):
     """An event has so many listeners that they are probably leaking."""
 

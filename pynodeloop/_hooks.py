@@ -25,7 +25,7 @@ def install() -> None:
         Task=asyncio.Task,
         as_coroutine=_run.as_coroutine,
         base_call_soon=asyncio.BaseEventLoop.call_soon,
-        current_task=asyncio.current_task,
+        current_task=_compat.current_task,
         enter_task=_compat.enter_task,
         find_caller=_origin.find_caller,
         leave_task=_compat.leave_task,

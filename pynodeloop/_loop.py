@@ -4,8 +4,9 @@ import asyncio
 from typing import Any
 
 from ._compat import InheritedLoop
-from ._errors import StuckTasksError
+from ._errors import ProcessExit, StuckTasksError
 from ._native import Timeout
+from ._origin import is_ours
 
 _THREAD_CHECK_SECONDS = 0.25
 
@@ -36,6 +37,11 @@ class Loop(InheritedLoop):
         """Take turns until nothing referenced is pending."""
         self._run_while_alive(waits_for_asyncio=True)
 
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """Report an error to asyncio's handler. A task that called `process.exit()` is none."""
+        if not isinstance(context.get("exception"), ProcessExit):
+            super().call_exception_handler(context)
+
     def _run_while_alive(self, *, waits_for_asyncio: bool) -> None:
         self._check_running()
         self._waits_for_asyncio = waits_for_asyncio
@@ -57,7 +63,7 @@ class Loop(InheritedLoop):
         if self._asyncio_is_busy():
             return True
         if not self._can_be_woken():
-            return False
+            return self._asyncio_is_busy()  # a thread may have left work just before it ended
         # The end of a thread is not an event, so look again now and then.
         if self._thread_check is not None:
             self._thread_check.close()
@@ -74,8 +80,10 @@ class Loop(InheritedLoop):
 
 
 def _waiting_place(task: asyncio.Task[Any]) -> str:
-    frame = task.get_stack()[0]
-    return f"{frame.f_code.co_qualname}() at {frame.f_code.co_filename}:{frame.f_lineno}"
+    for frame in task.get_stack():
+        if not is_ours(frame):
+            return f"{frame.f_code.co_qualname}() at {frame.f_code.co_filename}:{frame.f_lineno}"
+    return repr(task)
 
 
 def new_event_loop() -> Loop:

@@ -11,12 +11,24 @@ from collections.abc import (
     Iterable,
 )
 from contextvars import Context, ContextVar
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, final, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeAlias,
+    TypeVar,
+    TypeVarTuple,
+    final,
+    overload,
+)
 
 from _typeshed import ReadableBuffer
 
 _T = TypeVar("_T")
 _T_co = TypeVar("_T_co", covariant=True)
+_Ts = TypeVarTuple("_Ts")
 _F = TypeVar("_F", bound=Callable[..., object])
 _Callback: TypeAlias = Callable[..., object]
 
@@ -58,7 +70,7 @@ class NativeLoop:
     def _has_work(self) -> bool: ...
     def _holders(self) -> list[tuple[str, object, bool]]: ...
     def call_soon(
-        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+        self, callback: Callable[[*_Ts], object], *args: *_Ts, context: Context | None = None
     ) -> asyncio.Handle: ...
 
 class Handle:

@@ -23,7 +23,7 @@ def sleep(
         timeout.unref()
     if signal is None:
         return elapsed
-    promise, resolve, reject = Promise[Any].with_resolvers()
+    promise, resolve, reject = Promise.with_resolvers()
 
     def abort(reason: object) -> None:
         timeout.close()

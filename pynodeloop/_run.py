@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast, overload
 
 from . import _native
 from ._compat import running_asyncio_loop
-from ._errors import invalid_type
+from ._errors import ProcessExit, invalid_type
 from ._loop import Loop
 from ._origin import describe_holders
 
@@ -57,18 +57,27 @@ def run(main: Awaitable[_T] | None = None, *, debug: bool | None = None) -> _T |
 
 
 def _run_main(loop: Loop, main: Awaitable[_T]) -> _T:
+    exiting = False
     try:
         # The runner turns Ctrl-C into cancellation. It is not closed, as that closes the loop.
         result = asyncio.Runner(loop_factory=lambda: loop).run(as_coroutine(main))
         if loop._used:
             loop._run_while_alive(waits_for_asyncio=False)
         return result
+    except ProcessExit:
+        exiting = True
+        raise
     finally:
-        try:
-            loop._wind_down_asyncio()
-        finally:
-            if not loop._used:
-                loop.close()
+        if not exiting:
+            _wind_down(loop)
+
+
+def _wind_down(loop: Loop) -> None:
+    try:
+        loop._wind_down_asyncio()
+    finally:
+        if not loop._used:
+            loop.close()
 
 
 def as_coroutine(awaitable: Awaitable[_T]) -> Coroutine[Any, Any, _T]:
@@ -92,4 +101,5 @@ def retire(loop: Loop, *, quietly: bool = False) -> None:
             f"pynodeloop.run(), or start the script with the pynodeloop command.{holders}",
             file=sys.stderr,
         )
+    loop._drop_quietly(asyncio.all_tasks(loop))
     loop.close()

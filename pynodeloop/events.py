@@ -19,7 +19,7 @@ def once(
     """
     if signal is not None:
         check_signal(signal)
-    promise, resolve, reject = Promise[list[Any]].with_resolvers()
+    promise, resolve, reject = Promise.with_resolvers()
     forget_signal = None
 
     def stop_listening() -> None:

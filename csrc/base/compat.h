@@ -43,6 +43,25 @@ static inline void PyErr_SetRaisedException(PyObject *error)
 #define Py_IsFinalizing _Py_IsFinalizing
 #endif
 
+/* 1, 0, or -1 with an exception set. */
+static inline int pnl_has_attribute(PyObject *object, PyObject *name)
+{
+    PyObject *value;
+    int found = PyObject_GetOptionalAttr(object, name, &value);
+    Py_XDECREF(value);
+    return found;
+}
+
+/* An empty named tuple that may become part of a cycle. Older versions hide it from the collector.
+ */
+static inline PyObject *pnl_record_new(PyTypeObject *type)
+{
+    PyObject *record = PyStructSequence_New(type);
+    if (record != NULL && !PyObject_GC_IsTracked(record))
+        PyObject_GC_Track(record);
+    return record;
+}
+
 /* Borrowed; NULL in a thread that has never used a context variable. */
 static inline PyObject *pnl_context_current(void)
 {

@@ -32,10 +32,10 @@ PyObject *pnl_os_error_new(int number, const char *syscall, PyObject *path, PyOb
     char code[48];
     uv_err_name_r(-number, code, sizeof(code));
     PyObject *reason = PyUnicode_DecodeLocale(strerror(number), "surrogateescape");
-    PyObject *error = path == NULL ? PyObject_CallFunction(PyExc_OSError, "iN", number, reason)
-                                   : PyObject_CallFunction(PyExc_OSError, "iNOOO", number, reason,
-                                                           path, Py_None,
-                                                           destination ? destination : Py_None);
+    PyObject *error = path == NULL
+                          ? PyObject_CallFunction(PyExc_OSError, "iN", number, reason)
+                          : PyObject_CallFunction(PyExc_OSError, "iNOOO", number, reason, path,
+                                                  Py_None, destination ? destination : Py_None);
     return with_text(with_text(error, "code", code), "syscall", syscall);
 }
 

@@ -86,7 +86,9 @@ int pnl_callback_run(pnl_state *state, PyObject *callback, PyObject *const *args
     PyObject *result = pnl_callback_call(callback, args, count);
     if (result == NULL)
         return -1;
-    int status = PyCoro_CheckExact(result) ? pnl_task_launch(state, result) : 0;
+    int status = pnl_is_coroutine(state, result);
+    if (status > 0)
+        status = pnl_task_launch(state, result);
     Py_DECREF(result);
     return status;
 }

@@ -77,8 +77,8 @@ static int warn_if_leaking(pnl_emitter *emitter, PyObject *event, Py_ssize_t cou
     if (emitter->max_listeners == 0 || count <= emitter->max_listeners || emitter->warned)
         return 0;
     emitter->warned = true;
-    return pnl_discard(
-        PyObject_CallFunction(emitter->state->hooks.warn_of_listeners, "OOn", emitter, event, count));
+    return pnl_discard(PyObject_CallFunction(emitter->state->hooks.warn_of_listeners, "OOn",
+                                             emitter, event, count));
 }
 
 static PyObject *once_new(pnl_state *state, PyObject *listener)

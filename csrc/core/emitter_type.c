@@ -13,7 +13,8 @@ static PyObject *emitter_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyOb
 static PyObject *decorate(PyObject *bound, PyObject *listener)
 {
     pnl_listen_flags flags = (pnl_listen_flags)PyLong_AsLong(PyTuple_GET_ITEM(bound, 2));
-    if (pnl_emitter_add(PyTuple_GET_ITEM(bound, 0), PyTuple_GET_ITEM(bound, 1), listener, flags) < 0)
+    if (pnl_emitter_add(PyTuple_GET_ITEM(bound, 0), PyTuple_GET_ITEM(bound, 1), listener, flags) <
+        0)
         return NULL;
     return Py_NewRef(listener);
 }

@@ -81,6 +81,11 @@ void pnl_invoke_only(pnl_loop *loop, PyObject *context, pnl_action action, PyObj
         pnl_report(loop);
     loop->entered_context = outer;
     leave_context(loop, context);
+    /* A child that returns from the callback that forked it must not repeat its parent's work. */
+    if (pnl_loop_inherited(loop) && loop->halt == NULL) {
+        pnl_loop_refuse(loop);
+        pnl_halt(loop);
+    }
 }
 
 int pnl_enqueue(pnl_ring *queue, PyObject *context, pnl_action action, PyObject *target,
@@ -150,13 +155,15 @@ void pnl_checkpoint(pnl_loop *loop)
 
 static PyObject *schedule(PyObject *module, PyObject *const *args, Py_ssize_t count, bool is_tick)
 {
-    PyObject *arguments;
+    PyObject *arguments, *context;
     if (pnl_callback_split(args, count, 1, &arguments) < 0)
         return NULL;
-    pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
-    int status = loop ? pnl_enqueue_here(is_tick ? &loop->ticks : &loop->microtasks,
-                                        pnl_callback_action, args[0], arguments)
+    pnl_loop *loop =
+        pnl_context_capture(&context) == 0 ? pnl_loop_current(pnl_state_of(module)) : NULL;
+    int status = loop ? pnl_enqueue(is_tick ? &loop->ticks : &loop->microtasks, context,
+                                    pnl_callback_action, args[0], arguments)
                       : -1;
+    Py_XDECREF(context);
     Py_XDECREF(arguments);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }

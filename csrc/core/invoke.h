@@ -29,11 +29,16 @@ void pnl_invoke_only(pnl_loop *loop, PyObject *context, pnl_action action, PyObj
    phase of the loop may call this, never code that a callback has called. */
 void pnl_checkpoint(pnl_loop *loop);
 
+static inline bool pnl_checkpoint_due(const pnl_loop *loop)
+{
+    return (loop->ticks.count | loop->microtasks.count | loop->rejections.count) != 0;
+}
+
 static inline void pnl_invoke(pnl_loop *loop, PyObject *context, pnl_action action,
                               PyObject *target, PyObject *argument)
 {
     pnl_invoke_only(loop, context, action, target, argument);
-    if (loop->ticks.count | loop->microtasks.count | loop->rejections.count)
+    if (pnl_checkpoint_due(loop))
         pnl_checkpoint(loop);
 }
 

@@ -54,8 +54,11 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObjec
 static void drain_phases(pnl_loop *loop)
 {
     pnl_link *queues[] = {&loop->pending, &loop->polled, &loop->closing};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(queues); i++)
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(queues);) {
+        bool had_work = !pnl_list_empty(queues[i]);
         pnl_loop_run_queue(loop, queues[i]);
+        i = had_work ? 0 : i + 1; /* that work may have queued more */
+    }
 }
 
 /* Releases all that is pending, and calls none of it. */
@@ -64,8 +67,6 @@ static void shut_down(pnl_loop *loop)
     if (!loop->open)
         return;
     loop->open = false;
-    if (pnl_loop_inherited(loop))
-        return;
     Py_CLEAR(loop->halt);
     pnl_jobs_abandon(loop);
     pnl_handles_close(loop);
@@ -82,6 +83,7 @@ static void shut_down(pnl_loop *loop)
     }
     pnl_timer_queue_free(&loop->timers);
     pnl_immediates_discard(loop);
+    pnl_promises_unanchor(loop);
     pnl_discard_calls(&loop->ticks);
     pnl_discard_calls(&loop->microtasks);
     pnl_discard_calls(&loop->rejections);
@@ -93,6 +95,9 @@ static int loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(loop));
     Py_VISIT(loop->ready);
+    Py_VISIT(loop->debug);
+    Py_VISIT(loop->thread_id);
+    Py_VISIT(loop->go_ahead);
     Py_VISIT(loop->tasks);
     return 0;
 }
@@ -100,12 +105,17 @@ static int loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
 static int loop_clear(pnl_loop *loop)
 {
     Py_CLEAR(loop->ready);
+    Py_CLEAR(loop->debug);
+    Py_CLEAR(loop->thread_id);
+    Py_CLEAR(loop->go_ahead);
     return 0;
 }
 
 static void loop_dealloc(pnl_loop *loop)
 {
     PyObject_GC_UnTrack(loop);
+    if (pnl_loop_inherited(loop))
+        return; /* leaked: the parent's pending work still points here */
     shut_down(loop);
     loop_clear(loop);
     Py_XDECREF(loop->tasks);
@@ -124,9 +134,12 @@ static int check_stopped(pnl_loop *loop, const char *message)
 
 static PyObject *loop_shut_down(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
 {
+    if (pnl_loop_inherited(loop))
+        Py_RETURN_NONE;
     if (check_stopped(loop, "Cannot close a running event loop") < 0)
         return NULL;
     shut_down(loop);
+    Py_CLEAR(loop->go_ahead);
     return PySet_Clear(loop->tasks) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -187,8 +200,8 @@ static PyObject *loop_watch_selector(pnl_loop *loop, PyObject *selector)
     int descriptor = PyObject_AsFileDescriptor(selector);
     if (descriptor < 0 || pnl_loop_check(loop) < 0)
         return NULL;
-    int status = loop->watches_selector ? UV_EALREADY
-                                        : uv_poll_init(&loop->uv, &loop->selector, descriptor);
+    int status =
+        loop->watches_selector ? UV_EALREADY : uv_poll_init(&loop->uv, &loop->selector, descriptor);
     if (status == 0) {
         loop->watches_selector = true;
         status = uv_poll_start(&loop->selector, UV_READABLE, on_selector);
@@ -245,7 +258,28 @@ static PyObject *loop_holders(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
     return holders;
 }
 
+static PyObject *loop_is_inherited(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(pnl_loop_inherited(loop));
+}
+
+static PyObject *loop_get_debug(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    return Py_NewRef(loop->debug ? loop->debug : Py_False);
+}
+
+static PyObject *loop_is_running(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    return PyBool_FromLong(pnl_given(loop->thread_id));
+}
+
 static PyMethodDef methods[] = {
+    {"get_debug", PNL_METHOD(loop_get_debug), METH_NOARGS,
+     "get_debug($self, /)\n--\n\nWhether asyncio's debug mode is on."},
+    {"is_running", PNL_METHOD(loop_is_running), METH_NOARGS,
+     "is_running($self, /)\n--\n\nWhether some thread is running the loop."},
+    {"_is_inherited", PNL_METHOD(loop_is_inherited), METH_NOARGS,
+     "Whether this process was forked from the one that made the loop."},
     {"_adopt", PNL_METHOD(loop_adopt), METH_NOARGS, "Move a loop at rest to this thread."},
     {"_enter", PNL_METHOD(loop_enter), METH_NOARGS, "Become this thread's running loop."},
     {"_leave", PNL_METHOD(loop_leave), METH_NOARGS, "Undo _enter()."},
@@ -268,6 +302,9 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"_ready", T_OBJECT_EX, offsetof(pnl_loop, ready), 0, NULL},
+    {"_debug", T_OBJECT_EX, offsetof(pnl_loop, debug), 0, NULL},
+    {"_thread_id", T_OBJECT, offsetof(pnl_loop, thread_id), 0, NULL},
+    {"_go_ahead", T_OBJECT, offsetof(pnl_loop, go_ahead), 0, NULL},
     {"_stopping", T_BOOL, offsetof(pnl_loop, stopping), 0, NULL},
     {"_stop_when_idle", T_BOOL, offsetof(pnl_loop, stop_when_idle), 0, NULL},
     {"_spawned", T_OBJECT_EX, offsetof(pnl_loop, tasks), READONLY, NULL},
@@ -277,8 +314,12 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, loop_new},     {Py_tp_dealloc, loop_dealloc}, {Py_tp_traverse, loop_traverse},
-    {Py_tp_clear, loop_clear}, {Py_tp_methods, methods},      {Py_tp_members, members},
+    {Py_tp_new, loop_new},
+    {Py_tp_dealloc, loop_dealloc},
+    {Py_tp_traverse, loop_traverse},
+    {Py_tp_clear, loop_clear},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
     {0},
 };
 

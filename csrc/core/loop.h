@@ -47,14 +47,16 @@ typedef struct pnl_loop {
     pnl_link pending, polled, closing; /* of pnl_deferred */
     pnl_link immediates;
     Py_ssize_t referenced_immediates;
-    PyObject *ready; /* asyncio's deque of handles, run in the check phase */
+    PyObject *ready;             /* asyncio's deque of handles, run in the check phase */
+    PyObject *debug, *thread_id; /* asyncio's, kept here because every new Task asks for them */
+    PyObject *go_ahead; /* a finished Future: the kind that a Task is quickest to wake from */
 
     pnl_link handles;
     pnl_link jobs;
     pnl_link inbox; /* jobs back from the pool, guarded by the pool's lock */
 
-    PyObject *tasks;          /* a set: the unfinished Tasks that we started */
-    PyObject *eager_context;  /* borrowed: marks the call_soon that carries a first step */
+    PyObject *tasks;         /* a set: the unfinished Tasks that we started */
+    PyObject *eager_context; /* borrowed: marks the call_soon that carries a first step */
     PyObject *eager_step;
 
     uv_loop_t uv;

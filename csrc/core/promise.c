@@ -7,16 +7,50 @@
 /* gather() and wait_for() await a promise from a Task of their own, a turn late each. */
 #define TURNS_FOR_LATE_TASKS 4
 
+static pnl_promise *new_untracked(pnl_loop *loop)
+{
+    Py_INCREF(loop); /* first, since allocating can run finalisers */
+    pnl_promise *promise = PyObject_GC_New(pnl_promise, loop->state->types.Promise);
+    if (promise == NULL) {
+        Py_DECREF(loop);
+        return NULL;
+    }
+    memset(&promise->reaction.link, 0, sizeof(*promise) - sizeof(PyObject));
+    promise->loop = loop;
+    pnl_list_init(&promise->reactions);
+    return promise;
+}
+
 pnl_promise *pnl_promise_new(pnl_loop *loop)
 {
-    pnl_promise *promise = PyObject_GC_New(pnl_promise, loop->state->types.Promise);
-    if (promise == NULL)
-        return NULL;
-    memset(&promise->reaction.link, 0, sizeof(*promise) - sizeof(PyObject));
-    promise->loop = (pnl_loop *)Py_NewRef(loop);
-    pnl_list_init(&promise->reactions);
-    PyObject_GC_Track(promise);
+    pnl_promise *promise = new_untracked(loop);
+    if (promise != NULL)
+        PyObject_GC_Track(promise);
     return promise;
+}
+
+/* Shows the collector a promise that the loop is letting go of, and the chain that waits for it. */
+static void unanchor(pnl_promise *promise)
+{
+    while (promise->anchored) {
+        promise->anchored = false;
+        PyObject_GC_Track(promise);
+        if (pnl_list_empty(&promise->reactions))
+            return;
+        pnl_reaction *first = PNL_CONTAINER(promise->reactions.next, pnl_reaction, link);
+        if (!Py_IS_TYPE(first, Py_TYPE(promise)))
+            return;
+        promise = (pnl_promise *)first;
+    }
+}
+
+void pnl_promises_unanchor(pnl_loop *loop)
+{
+    for (size_t i = 0; i < loop->microtasks.count; i++) {
+        pnl_call *call = pnl_ring_at(&loop->microtasks, i, sizeof(*call));
+        if (Py_IS_TYPE(call->target, loop->state->types.Promise))
+            unanchor((pnl_promise *)call->target);
+    }
 }
 
 static int queue_reaction(pnl_promise *promise, pnl_reaction *reaction)
@@ -75,9 +109,12 @@ int pnl_promise_reject(pnl_promise *promise, PyObject *reason)
     pnl_loop *loop = promise->loop;
     if (promise->outcome != PNL_PENDING || !loop->open)
         return 0;
+    if (PyExceptionInstance_Check(reason))
+        promise->traceback = PyException_GetTraceback(reason);
     if (settle(promise, PNL_REJECTED, reason) < 0)
         return -1;
-    if (promise->handled)
+    /* A cancellation was asked for, so it is no news, however far down a chain it has come. */
+    if (promise->handled || PyErr_GivenExceptionMatches(reason, loop->state->hooks.CancelledError))
         return 0;
     promise->rejected_turn = loop->turn;
     return pnl_enqueue_here(&loop->rejections, report_unhandled, (PyObject *)promise, NULL);
@@ -124,9 +161,8 @@ static int resolve_with_new(pnl_promise *promise, void *source)
     return status;
 }
 
-static int run_handler(pnl_loop *loop, PyObject *target, PyObject *argument)
+static int apply_handler(pnl_loop *loop, pnl_promise *promise, pnl_promise *source)
 {
-    pnl_promise *promise = (pnl_promise *)target, *source = (pnl_promise *)argument;
     PyObject *handler =
         Py_XNewRef(source->outcome == PNL_FULFILLED ? promise->on_fulfilled : promise->on_rejected);
     Py_CLEAR(promise->on_fulfilled);
@@ -141,9 +177,18 @@ static int run_handler(pnl_loop *loop, PyObject *target, PyObject *argument)
     return status;
 }
 
+static int run_handler(pnl_loop *loop, PyObject *promise, PyObject *source)
+{
+    int status = apply_handler(loop, (pnl_promise *)promise, (pnl_promise *)source);
+    unanchor((pnl_promise *)promise);
+    return status;
+}
+
 static int follow(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *source)
 {
     pnl_reaction *reaction = (pnl_reaction *)target;
+    if (pnl_link_listed(&reaction->link))
+        return 0; /* resolved twice: the first counts */
     reaction->action = run_handler;
     if (pnl_context_capture(&reaction->context) < 0)
         return -1;
@@ -177,12 +222,10 @@ static bool is_plain(PyObject *value)
 /* Other awaitables are values here: a server is awaitable, and awaiting it gives the server. */
 static int is_task_like(pnl_state *state, PyObject *value)
 {
-    if (PyCoro_CheckExact(value) || !pnl_is_awaitable(value))
-        return PyCoro_CheckExact(value);
-    PyObject *mark;
-    int found = PyObject_GetOptionalAttr(value, state->names._asyncio_future_blocking, &mark);
-    Py_XDECREF(mark);
-    return found;
+    int is_coroutine = pnl_is_coroutine(state, value);
+    if (is_coroutine != 0 || !pnl_is_awaitable(value))
+        return is_coroutine;
+    return pnl_has_attribute(value, state->names._asyncio_future_blocking);
 }
 
 int pnl_promise_resolve(pnl_promise *promise, PyObject *value)
@@ -199,9 +242,10 @@ int pnl_promise_resolve(pnl_promise *promise, PyObject *value)
     PyObject *then;
     if (task_like < 0 || PyObject_GetOptionalAttr(value, loop->state->names.then, &then) < 0)
         return pnl_promise_reject_raised(promise);
-    int status = then != NULL && PyCallable_Check(then)
-                     ? pnl_enqueue_here(&loop->microtasks, follow_thenable, (PyObject *)promise, then)
-                     : pnl_promise_fulfill(promise, value);
+    int status =
+        then != NULL && PyCallable_Check(then)
+            ? pnl_enqueue_here(&loop->microtasks, follow_thenable, (PyObject *)promise, then)
+            : pnl_promise_fulfill(promise, value);
     Py_XDECREF(then);
     return status;
 }
@@ -222,14 +266,21 @@ pnl_promise *pnl_promise_from(pnl_loop *loop, PyObject *value)
 static PyObject *derive(pnl_promise *source, pnl_action action, PyObject *on_fulfilled,
                         PyObject *on_rejected)
 {
-    pnl_promise *promise = pnl_promise_new(source->loop);
+    pnl_promise *promise = new_untracked(source->loop);
     if (promise == NULL)
         return NULL;
     promise->on_fulfilled = Py_XNewRef(on_fulfilled);
     promise->on_rejected = Py_XNewRef(on_rejected);
     promise->reaction.action = action;
-    if (pnl_context_capture(&promise->reaction.context) < 0 ||
-        pnl_promise_subscribe(source, &promise->reaction) < 0)
+    if (pnl_context_capture(&promise->reaction.context) < 0) {
+        Py_DECREF(promise);
+        return NULL;
+    }
+    promise->anchored =
+        source->outcome != PNL_PENDING || (source->anchored && pnl_list_empty(&source->reactions));
+    if (!promise->anchored)
+        PyObject_GC_Track(promise);
+    if (pnl_promise_subscribe(source, &promise->reaction) < 0)
         Py_CLEAR(promise);
     return (PyObject *)promise;
 }
@@ -246,6 +297,7 @@ static int restore_outcome(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject
     pnl_promise *original = (pnl_promise *)promise->on_fulfilled;
     int status = mirror(promise, cleanup->outcome == PNL_REJECTED ? cleanup : original);
     Py_CLEAR(promise->on_fulfilled);
+    unanchor(promise);
     return status;
 }
 
@@ -258,7 +310,9 @@ static int run_finally(pnl_loop *loop, PyObject *target, PyObject *source)
     Py_CLEAR(promise->on_fulfilled);
     Py_XDECREF(result);
     Py_XDECREF(cleanup);
-    return resolve_with_new(promise, restored);
+    int status = resolve_with_new(promise, restored);
+    unanchor(promise);
+    return status;
 }
 
 PyObject *pnl_promise_finally(pnl_promise *promise, PyObject *callback)

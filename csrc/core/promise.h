@@ -22,9 +22,13 @@ typedef struct {
     pnl_loop *loop;
     pnl_link reactions; /* owned */
     PyObject *value;
+    PyObject *traceback; /* of the reason when it was rejected; each await starts from it anew */
     uint32_t rejected_turn;
     uint8_t outcome;
     bool handled;
+    /* Certain to be held by the loop until its handler has run, and so hidden from the collector:
+       it is a queued microtask, or the first reaction of a promise that is anchored. */
+    bool anchored;
 } pnl_promise;
 
 int pnl_promise_setup(PyObject *module, pnl_state *state);
@@ -58,6 +62,9 @@ int pnl_promise_execute(pnl_promise *promise, PyObject *executor);
 
 /* Reports the rejections that nothing has handled. True if that ran user code. */
 bool pnl_rejections_report(pnl_loop *loop);
+
+/* Shows the collector the anchored promises of a loop that is closing. */
+void pnl_promises_unanchor(pnl_loop *loop);
 
 /* The parts of the type that have files of their own. */
 int pnl_resolvers_setup(PyObject *module, pnl_state *state);

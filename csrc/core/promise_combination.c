@@ -29,7 +29,7 @@ static int count_down(combination *self)
 static PyObject *describe(pnl_state *state, pnl_promise *source)
 {
     bool fulfilled = source->outcome == PNL_FULFILLED;
-    PyObject *record = PyStructSequence_New(state->types.Settled);
+    PyObject *record = pnl_record_new(state->types.Settled);
     if (record == NULL)
         return NULL;
     PyObject *status = fulfilled ? state->names.fulfilled : state->names.rejected;
@@ -45,7 +45,8 @@ static int on_member_settled(pnl_loop *loop, PyObject *target, PyObject *argumen
     pnl_promise *source = (pnl_promise *)argument;
     bool fulfilled = source->outcome == PNL_FULFILLED;
     if (whole->kind == PNL_RACE || whole->kind == (fulfilled ? PNL_ANY : PNL_ALL))
-        return (fulfilled ? pnl_promise_fulfill : pnl_promise_reject)(whole->promise, source->value);
+        return (fulfilled ? pnl_promise_fulfill : pnl_promise_reject)(whole->promise,
+                                                                      source->value);
     PyObject *result =
         whole->kind == PNL_ALL_SETTLED ? describe(loop->state, source) : Py_NewRef(source->value);
     if (result == NULL || PyList_SetItem(whole->results, ((member *)target)->index, result) < 0)
@@ -98,6 +99,8 @@ PyObject *pnl_promise_combine(pnl_loop *loop, pnl_combinator kind, PyObject *ite
     if ((self->promise = pnl_promise_new(loop)) && (self->results = PyList_New(0)) &&
         add_members(self, iterable) == 0 && count_down(self) == 0)
         result = Py_NewRef(self->promise);
+    else if (self->promise != NULL)
+        self->promise->handled = true; /* nobody will get it, but its members may yet reject it */
     Py_DECREF(self);
     return result;
 }

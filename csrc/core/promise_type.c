@@ -10,18 +10,23 @@ static pnl_loop *loop_for(PyTypeObject *type)
     return state ? pnl_loop_current(state) : NULL;
 }
 
-static PyObject *promise_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+static PyObject *promise_call(PyObject *type, PyObject *const *args, size_t flags, PyObject *names)
 {
-    static char *names[] = {"executor", NULL};
+    static const pnl_signature signature = {"Promise", 1, {"executor"}};
     PyObject *executor;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O:Promise", names, &executor) ||
+    if (pnl_arguments_parse(&signature, args, PyVectorcall_NARGS(flags), names, &executor) < 0 ||
         pnl_callback_check(executor, "executor", 2, "(resolve, reject)") < 0)
         return NULL;
-    pnl_loop *loop = loop_for(type);
+    pnl_loop *loop = loop_for((PyTypeObject *)type);
     pnl_promise *promise = loop ? pnl_promise_new(loop) : NULL;
     if (promise != NULL && pnl_promise_execute(promise, executor) < 0)
         Py_CLEAR(promise);
     return (PyObject *)promise;
+}
+
+static PyObject *promise_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    return PyVectorcall_Call((PyObject *)type, args, keywords);
 }
 
 static int check_handler(PyObject **handler, const char *argument, const char *offered)
@@ -92,7 +97,7 @@ static PyObject *promise_with_resolvers(PyTypeObject *type, PyObject *Py_UNUSED(
     pnl_promise *promise = loop ? pnl_promise_new(loop) : NULL;
     if (promise == NULL)
         return NULL;
-    PyObject *functions[2], *deferred = PyStructSequence_New(loop->state->types.Deferred);
+    PyObject *functions[2], *deferred = pnl_record_new(loop->state->types.Deferred);
     if (deferred == NULL || pnl_promise_resolvers(promise, functions) < 0) {
         Py_XDECREF(deferred);
         Py_DECREF(promise);
@@ -120,9 +125,8 @@ static PyObject *promise_repr(pnl_promise *self)
 {
     if (self->outcome == PNL_PENDING)
         return PyUnicode_FromString("<Promise pending>");
-    return PyUnicode_FromFormat("<Promise %s: %R>",
-                                self->outcome == PNL_FULFILLED ? "fulfilled" : "rejected",
-                                self->value);
+    return PyUnicode_FromFormat(
+        "<Promise %s: %R>", self->outcome == PNL_FULFILLED ? "fulfilled" : "rejected", self->value);
 }
 
 static int promise_traverse(pnl_promise *self, visitproc visit, void *arg)
@@ -133,6 +137,7 @@ static int promise_traverse(pnl_promise *self, visitproc visit, void *arg)
     Py_VISIT(self->on_rejected);
     Py_VISIT(self->loop);
     Py_VISIT(self->value);
+    Py_VISIT(self->traceback);
     PNL_LIST_EACH (link, &self->reactions)
         Py_VISIT(PNL_CONTAINER(link, pnl_reaction, link));
     return 0;
@@ -146,6 +151,7 @@ static int promise_clear(pnl_promise *self)
     Py_CLEAR(self->on_fulfilled);
     Py_CLEAR(self->on_rejected);
     Py_CLEAR(self->value);
+    Py_CLEAR(self->traceback);
     Py_CLEAR(self->loop);
     return 0;
 }
@@ -208,5 +214,6 @@ int pnl_promise_setup(PyObject *module, pnl_state *state)
         pnl_record_type_add(module, &deferred_description, &state->types.Deferred) < 0 ||
         pnl_resolvers_setup(module, state) < 0 || pnl_waiter_setup(module, state) < 0)
         return -1;
+    state->types.Promise->tp_vectorcall = promise_call; /* it has no slot before 3.14 */
     return pnl_combination_setup(module, state);
 }

@@ -33,6 +33,15 @@ PyObject *pnl_promise_await(pnl_promise *promise)
     return (PyObject *)self;
 }
 
+/* Left alone, the traceback of a promise's reason would grow with every await. */
+static void raise_rejection(pnl_promise *promise)
+{
+    PyObject *traceback = promise->traceback ? promise->traceback : Py_None;
+    if (!PyExceptionInstance_Check(promise->value) ||
+        PyException_SetTraceback(promise->value, traceback) == 0)
+        pnl_raise_reason(promise->loop->state, promise->value);
+}
+
 static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObject **result)
 {
     pnl_promise *promise = self->promise;
@@ -48,7 +57,7 @@ static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObje
         return PYGEN_RETURN;
     }
     if (promise->outcome == PNL_REJECTED)
-        pnl_raise_reason(promise->loop->state, promise->value);
+        raise_rejection(promise);
     else
         PyErr_SetString(PyExc_RuntimeError, "a promise can only be awaited in an asyncio Task");
     return PYGEN_ERROR;
@@ -65,13 +74,15 @@ static PyObject *waiter_next(waiter *self)
     return NULL;
 }
 
-static int wake(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
+static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
 {
     waiter *self = (waiter *)target;
     PyObject *wakeup = self->wakeup;
     self->wakeup = NULL;
     self->woken = true;
-    int status = pnl_discard(PyObject_CallOneArg(wakeup, target));
+    PyObject *future = Py_NewRef(loop->go_ahead ? loop->go_ahead : target);
+    int status = pnl_discard(PyObject_CallOneArg(wakeup, future));
+    Py_DECREF(future);
     Py_DECREF(wakeup);
     return status;
 }
@@ -80,6 +91,13 @@ static PyObject *waiter_add_done_callback(waiter *self, PNL_ARGUMENTS)
 {
     static const pnl_signature signature = {"add_done_callback", 1, {"callback", "context"}};
     PyObject *values[2] = {0};
+    /* This is how a Task calls it, and comparing the keyword's text would be a tenth of an await.
+     */
+    if (count == 1 && keywords != NULL && PyTuple_GET_SIZE(keywords) == 1 &&
+        PyTuple_GET_ITEM(keywords, 0) == self->promise->loop->state->names.context) {
+        count = 2;
+        keywords = NULL;
+    }
     if (pnl_arguments_parse(&signature, args, count, keywords, values) < 0 ||
         pnl_loop_check(self->promise->loop) < 0)
         return NULL;
@@ -131,7 +149,7 @@ static PyObject *waiter_result(waiter *self, PyObject *Py_UNUSED(ignored))
     return NULL;
 }
 
-static PyObject *waiter_get_loop(waiter *self, PyObject *Py_UNUSED(ignored))
+static PyObject *waiter_get_loop(waiter *self, void *Py_UNUSED(closure))
 {
     return Py_NewRef(self->promise->loop);
 }
@@ -169,7 +187,6 @@ static PyMethodDef methods[] = {
     {"add_done_callback", PNL_METHOD(waiter_add_done_callback), PNL_FASTCALL, NULL},
     {"cancel", PNL_METHOD(waiter_cancel), PNL_FASTCALL, NULL},
     {"result", PNL_METHOD(waiter_result), METH_NOARGS, NULL},
-    {"get_loop", PNL_METHOD(waiter_get_loop), METH_NOARGS, NULL},
     {"done", PNL_METHOD(waiter_done), METH_NOARGS, NULL},
     {"cancelled", PNL_METHOD(waiter_cancelled), METH_NOARGS, NULL},
     {0},
@@ -177,6 +194,12 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"_asyncio_future_blocking", T_BOOL, offsetof(waiter, blocking), 0, NULL},
+    {0},
+};
+
+/* A Task accepts this in place of get_loop(), which would cost it a bound method and a call. */
+static PyGetSetDef properties[] = {
+    {"_loop", (getter)waiter_get_loop, NULL, NULL, NULL},
     {0},
 };
 
@@ -189,6 +212,7 @@ static PyType_Slot slots[] = {
     {Py_am_send, waiter_send},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
+    {Py_tp_getset, properties},
     {0},
 };
 

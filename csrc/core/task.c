@@ -12,12 +12,19 @@ typedef struct {
 static int init_task(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObject *context)
 {
     pnl_state *state = loop->state;
-    PyObject *args = PyTuple_Pack(1, coroutine), *keywords = args ? PyDict_New() : NULL;
+    /* The function's name tells more than a number does, and 3.11 is slow to format one. */
+    PyObject *name = PyCoro_CheckExact(coroutine)
+                         ? PyObject_GetAttr(coroutine, state->names.__qualname__)
+                         : Py_NewRef(Py_None);
+    PyObject *args = name ? PyTuple_Pack(1, coroutine) : NULL;
+    PyObject *keywords = args ? PyDict_New() : NULL;
     int status = -1;
     if (keywords != NULL && PyDict_SetItem(keywords, state->names.loop, (PyObject *)loop) == 0 &&
+        PyDict_SetItem(keywords, state->names.name, name) == 0 &&
         PyDict_SetItem(keywords, state->names.context, context) == 0 &&
         (!PNL_HAS_EAGER_TASKS || PyDict_SetItem(keywords, state->names.eager_start, Py_True) == 0))
         status = Py_TYPE(task)->tp_init(task, args, keywords);
+    Py_XDECREF(name);
     Py_XDECREF(args);
     Py_XDECREF(keywords);
     return status;
@@ -68,11 +75,12 @@ static int start(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObject *
     return status;
 }
 
-/* An exit passes through the task and stays in it too, where it would be logged as never seen. */
-static void mark_retrieved(pnl_state *state, PyObject *task)
+/* An error that we pass on stays in the task too, which would log it as never retrieved. */
+static void mark_retrieved(PyObject *task)
 {
     PyObject *error = PyErr_GetRaisedException();
-    pnl_discard(PyObject_CallMethodNoArgs(task, state->names.result));
+    if (PyObject_SetAttrString(task, "_log_traceback", Py_False) < 0)
+        PyErr_WriteUnraisable(task);
     PyErr_SetRaisedException(error);
 }
 
@@ -87,29 +95,34 @@ PyObject *pnl_task_start_now(pnl_loop *loop, PyObject *coroutine)
     PyObject *task = context ? type->tp_alloc(type, 0) : NULL;
     if (task != NULL && start(loop, task, coroutine, context) < 0) {
         if (pnl_is_exit(PyErr_Occurred()))
-            mark_retrieved(loop->state, task);
+            mark_retrieved(task);
         Py_CLEAR(task);
     }
     Py_XDECREF(context);
     return task;
 }
 
-static int settle_as(pnl_promise *promise, PyObject *task)
+static int settle_as(pnl_promise *promise, PyObject *task, bool *failed)
 {
     pnl_state *state = promise->loop->state;
     PyObject *result = PyObject_CallMethodNoArgs(task, state->names.result);
     int status;
+    *failed = result == NULL;
     if (result != NULL) {
         status = pnl_promise_resolve(promise, result);
     } else {
         result = PyErr_GetRaisedException();
-        /* An exit reaches the loop by itself, and a cancellation was asked for. */
-        promise->handled |= pnl_is_exit(result) ||
-                            PyErr_GivenExceptionMatches(result, state->hooks.CancelledError);
+        promise->handled |= pnl_is_exit(result); /* which reaches the loop by itself */
         status = pnl_promise_reject(promise, result);
     }
     Py_DECREF(result);
     return status;
+}
+
+static int forget_failed(pnl_loop *loop, PyObject *task, PyObject *Py_UNUSED(argument))
+{
+    mark_retrieved(task);
+    return PySet_Discard(loop->tasks, task) < 0 ? -1 : 0;
 }
 
 static int end_task(task_end *self, PyObject *task)
@@ -120,7 +133,14 @@ static int end_task(task_end *self, PyObject *task)
     if (pnl_loop_check(promise->loop) < 0)
         return -1;
     self->promise = NULL;
-    int status = PySet_Discard(promise->loop->tasks, task) < 0 ? -1 : settle_as(promise, task);
+    pnl_loop *loop = promise->loop;
+    bool failed;
+    int status = settle_as(promise, task, &failed);
+    /* We are called while the task is finishing, and it has yet to mark its error as unseen. */
+    if (failed)
+        status |= pnl_enqueue(&loop->microtasks, NULL, forget_failed, task, NULL);
+    else if (PySet_Discard(loop->tasks, task) < 0)
+        status = -1;
     Py_DECREF(promise);
     return status;
 }
@@ -129,11 +149,11 @@ static int follow_task(pnl_promise *promise, PyObject *task)
 {
     pnl_loop *loop = promise->loop;
     PyObject *done = PyObject_CallMethodNoArgs(task, loop->state->names.done);
-    bool finished = done == Py_True;
+    bool finished = done == Py_True, failed;
     if (pnl_discard(done) < 0)
         return -1;
     if (finished)
-        return settle_as(promise, task);
+        return settle_as(promise, task, &failed);
     task_end *end = (task_end *)PyType_GenericAlloc(loop->state->types.TaskEnd, 0);
     if (end == NULL)
         return -1;
@@ -152,9 +172,10 @@ pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable)
                               : PyObject_CallOneArg(state->hooks.as_coroutine, awaitable);
     if (coroutine == NULL)
         return NULL;
-    PyObject *task = loop->running ? pnl_task_start_now(loop, coroutine)
-                                   : PyObject_CallMethodOneArg(
-                                         (PyObject *)loop, state->names._start_task_early, coroutine);
+    PyObject *task = loop->running
+                         ? pnl_task_start_now(loop, coroutine)
+                         : PyObject_CallMethodOneArg((PyObject *)loop,
+                                                     state->names._start_task_early, coroutine);
     pnl_promise *promise = task ? pnl_promise_new(loop) : NULL;
     if (promise != NULL && follow_task(promise, task) < 0)
         Py_CLEAR(promise);

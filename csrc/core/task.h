@@ -12,6 +12,16 @@ static inline bool pnl_is_awaitable(PyObject *value)
     return Py_TYPE(value)->tp_as_async != NULL && Py_TYPE(value)->tp_as_async->am_await != NULL;
 }
 
+/* 1, 0 or -1. Compiled coroutines, as Cython's are, have a type of their own. */
+static inline int pnl_is_coroutine(pnl_state *state, PyObject *value)
+{
+    if (PyCoro_CheckExact(value))
+        return 1;
+    if (!pnl_is_awaitable(value) || Py_IS_TYPE(value, state->types.Promise))
+        return 0;
+    return pnl_has_attribute(value, state->names.throw);
+}
+
 /* Starts any awaitable, and returns a promise for its outcome. */
 pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable);
 

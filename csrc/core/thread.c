@@ -47,7 +47,8 @@ static thread_loops *new_thread_loops(pnl_state *state)
         return NULL;
     PyObject *dict = PyThreadState_GetDict();
     thread_loops *loops = PyMem_Calloc(1, sizeof(*loops));
-    PyObject *capsule = dict && loops ? PyCapsule_New(loops, CAPSULE_NAME, free_thread_loops) : NULL;
+    PyObject *capsule =
+        dict && loops ? PyCapsule_New(loops, CAPSULE_NAME, free_thread_loops) : NULL;
     if (capsule == NULL) {
         PyMem_Free(loops);
         PyErr_NoMemory();

@@ -14,15 +14,19 @@
 typedef struct {
     PyObject_HEAD
     pnl_timer timer;
-    pnl_loop *loop;
+    pnl_loop *loop; /* NULL once cleared, like the three below */
+    PyObject *target, *argument, *context;
     uint64_t delay;
-    pnl_call call; /* its target is NULL once cleared */
     bool referenced, repeats;
+    bool sleeps; /* its target is a promise to resolve with the argument, and no callback */
 } timeout;
 
 static uint64_t clamp(double nanoseconds, uint64_t least)
 {
-    return nanoseconds >= (double)least ? (uint64_t)ceil(Py_MIN(nanoseconds, LONGEST)) : least;
+    if (!(nanoseconds >= (double)least))
+        return least;
+    int64_t whole = (int64_t)Py_MIN(nanoseconds, LONGEST);
+    return (uint64_t)whole + ((double)whole < nanoseconds);
 }
 
 int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
@@ -53,10 +57,26 @@ static int arm(timeout *self, uint64_t start)
 
 static int timeout_clear(timeout *self)
 {
-    Py_CLEAR(self->call.target);
-    Py_CLEAR(self->call.argument);
-    Py_CLEAR(self->call.context);
+    Py_CLEAR(self->loop); /* first: a finaliser of the others must find the timer cleared */
+    Py_CLEAR(self->target);
+    Py_CLEAR(self->argument);
+    Py_CLEAR(self->context);
     return 0;
+}
+
+static int wake(pnl_loop *Py_UNUSED(loop), PyObject *promise, PyObject *value)
+{
+    return pnl_promise_resolve((pnl_promise *)promise, value);
+}
+
+/* An interval counts from the start of its callback, but as in Node it stays behind the timers of
+   the same delay that the callback has set. */
+static int repeat(timeout *self, uint64_t start)
+{
+    pnl_timer *last = self->loop->timers.tails[self->timer.run];
+    if (last != NULL && last->due > start + self->delay && last->due <= pnl_now() + self->delay)
+        start = last->due - self->delay;
+    return arm(self, start);
 }
 
 static void run(timeout *self)
@@ -64,19 +84,22 @@ static void run(timeout *self)
     pnl_loop *loop = self->loop;
     uint64_t start = self->repeats ? pnl_now() : 0;
     /* The callback may clear the timer, and the next run must not see variables that it sets. */
-    PyObject *context = self->call.context ? PyContext_Copy(self->call.context) : NULL;
-    if (context == NULL && self->call.context != NULL) {
+    PyObject *target = Py_NewRef(self->target), *argument = Py_XNewRef(self->argument);
+    PyObject *context = Py_XNewRef(self->context);
+    bool has_context = context != NULL;
+    if (has_context)
+        Py_SETREF(context, PyContext_Copy(context));
+    if (has_context && context == NULL)
         pnl_report(loop);
-        return;
-    }
-    PyObject *target = Py_NewRef(self->call.target), *argument = Py_XNewRef(self->call.argument);
-    pnl_invoke_only(loop, context, self->call.action, target, argument);
-    if (self->repeats && self->call.target != NULL && !self->timer.armed && arm(self, start) < 0)
+    else
+        pnl_invoke_only(loop, context, self->sleeps ? wake : pnl_callback_action, target, argument);
+    if (self->repeats && self->loop != NULL && !self->timer.armed && repeat(self, start) < 0)
         pnl_report(loop);
     Py_DECREF(target);
     Py_XDECREF(argument);
     Py_XDECREF(context);
-    pnl_checkpoint(loop);
+    if (pnl_checkpoint_due(loop))
+        pnl_checkpoint(loop);
 }
 
 static void fire(pnl_timer *timer)
@@ -93,18 +116,22 @@ static void fire(pnl_timer *timer)
 }
 
 /* Takes the reference to `argument`, which may be NULL. */
-static timeout *timeout_new(pnl_loop *loop, pnl_action action, PyObject *target, PyObject *argument)
+static timeout *timeout_new(pnl_loop *loop, PyObject *target, PyObject *argument)
 {
+    Py_XINCREF(loop); /* first, since allocating can run finalisers */
     timeout *self = loop ? PyObject_GC_New(timeout, loop->state->types.Timeout) : NULL;
     if (self == NULL) {
+        Py_XDECREF(loop);
         Py_XDECREF(argument);
         return NULL;
     }
     self->timer = (pnl_timer){.fire = fire};
-    self->loop = (pnl_loop *)Py_NewRef(loop);
-    self->call = (pnl_call){action, Py_NewRef(target), argument, NULL};
+    self->loop = loop;
+    self->target = Py_NewRef(target);
+    self->argument = argument;
+    self->context = NULL;
     self->referenced = true;
-    self->repeats = false;
+    self->repeats = self->sleeps = false;
     return self;
 }
 
@@ -114,7 +141,7 @@ static PyObject *start(timeout *self, uint64_t delay)
     if (self == NULL)
         return NULL;
     self->delay = delay;
-    if (pnl_context_capture(&self->call.context) < 0 || arm(self, pnl_now()) < 0)
+    if (pnl_context_capture(&self->context) < 0 || arm(self, pnl_now()) < 0)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -122,7 +149,7 @@ static PyObject *start(timeout *self, uint64_t delay)
 PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObject *argument)
 {
     PyObject *arguments = PyTuple_Pack(1, argument);
-    timeout *self = arguments ? timeout_new(loop, pnl_callback_action, callback, arguments) : NULL;
+    timeout *self = arguments ? timeout_new(loop, callback, arguments) : NULL;
     if (self == NULL)
         return NULL;
     uint64_t due = clamp(when * 1e9, 0), from = Py_MIN(due, pnl_now());
@@ -146,7 +173,7 @@ static PyObject *schedule(PyObject *module, PNL_ARGUMENTS, bool repeats)
         pnl_callback_split(count ? args : values, Py_MAX(count, 1), 2, &arguments) < 0)
         return NULL;
     pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
-    timeout *self = timeout_new(loop, pnl_callback_action, values[0], arguments);
+    timeout *self = timeout_new(loop, values[0], arguments);
     if (self != NULL)
         self->repeats = repeats;
     return start(self, delay);
@@ -162,11 +189,6 @@ static PyObject *set_interval(PyObject *module, PNL_ARGUMENTS)
     return schedule(module, args, count, keywords, true);
 }
 
-static int wake(pnl_loop *Py_UNUSED(loop), PyObject *promise, PyObject *value)
-{
-    return pnl_promise_resolve((pnl_promise *)promise, value);
-}
-
 static PyObject *start_sleep(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     static const pnl_signature signature = {"start_sleep", 2, {"delay", "value"}};
@@ -179,13 +201,19 @@ static PyObject *start_sleep(PyObject *module, PyObject *const *args, Py_ssize_t
     PyObject *promise = loop ? (PyObject *)pnl_promise_new(loop) : NULL;
     if (promise == NULL)
         return NULL;
-    PyObject *self = start(timeout_new(loop, wake, promise, Py_NewRef(values[1])), delay);
-    return Py_BuildValue("NN", promise, self);
+    timeout *self = timeout_new(loop, promise, Py_NewRef(values[1]));
+    if (self != NULL)
+        self->sleeps = true;
+    PyObject *started = start(self, delay);
+    PyObject *pair = started ? PyTuple_Pack(2, promise, started) : NULL;
+    Py_XDECREF(started);
+    Py_DECREF(promise);
+    return pair;
 }
 
 static PyObject *timeout_close(timeout *self, PyObject *Py_UNUSED(ignored))
 {
-    if (self->loop->open && pnl_loop_check(self->loop) < 0)
+    if (self->loop != NULL && self->loop->open && pnl_loop_check(self->loop) < 0)
         return NULL;
     if (self->timer.armed) {
         pnl_timer_disarm(&self->loop->timers, &self->timer);
@@ -211,14 +239,14 @@ static PyObject *clear_timeout(PyObject *module, PyObject *object)
 
 static PyObject *timeout_refresh(timeout *self, PyObject *Py_UNUSED(ignored))
 {
-    if (pnl_loop_check(self->loop) < 0 || (self->call.target && arm(self, pnl_now()) < 0))
+    if (self->loop != NULL && (pnl_loop_check(self->loop) < 0 || arm(self, pnl_now()) < 0))
         return NULL;
     return Py_NewRef(self);
 }
 
 static PyObject *change_reference(timeout *self, bool referenced)
 {
-    if (pnl_loop_check(self->loop) < 0)
+    if (self->loop != NULL && pnl_loop_check(self->loop) < 0)
         return NULL;
     if (self->timer.armed)
         self->loop->alive += (int)referenced - (int)self->referenced;
@@ -248,7 +276,7 @@ int pnl_timeouts_list(pnl_loop *loop, PyObject *holders)
             if (timer->fire != fire)
                 continue;
             timeout *self = PNL_CONTAINER(timer, timeout, timer);
-            if (pnl_holders_add(holders, self->repeats ? "Interval" : "Timeout", self->call.target,
+            if (pnl_holders_add(holders, self->repeats ? "Interval" : "Timeout", self->target,
                                 self->referenced) < 0)
                 return -1;
         }
@@ -260,9 +288,9 @@ static int timeout_traverse(timeout *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->loop);
-    Py_VISIT(self->call.target);
-    Py_VISIT(self->call.argument);
-    Py_VISIT(self->call.context);
+    Py_VISIT(self->target);
+    Py_VISIT(self->argument);
+    Py_VISIT(self->context);
     return 0;
 }
 
@@ -270,7 +298,6 @@ static void timeout_dealloc(timeout *self)
 {
     PyObject_GC_UnTrack(self);
     timeout_clear(self);
-    Py_DECREF(self->loop);
     pnl_object_free(self);
 }
 

@@ -2,11 +2,15 @@
 #include "core/immediate.h"
 #include "core/invoke.h"
 
+static bool has_queued_work(const pnl_loop *loop)
+{
+    return pnl_checkpoint_due(loop) || !pnl_list_empty(&loop->pending) ||
+           !pnl_list_empty(&loop->polled) || !pnl_list_empty(&loop->closing);
+}
+
 bool pnl_loop_has_work(const pnl_loop *loop)
 {
-    return loop->alive > 0 || loop->ticks.count > 0 || loop->microtasks.count > 0 ||
-           !pnl_list_empty(&loop->pending) || !pnl_list_empty(&loop->polled) ||
-           !pnl_list_empty(&loop->closing);
+    return loop->alive > 0 || has_queued_work(loop);
 }
 
 Py_ssize_t pnl_loop_count_ready(pnl_loop *loop)
@@ -60,10 +64,7 @@ void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue)
 static bool may_wait(pnl_loop *loop)
 {
     return !loop->stopping && loop->referenced_immediates == 0 && pnl_loop_count_ready(loop) == 0 &&
-           !should_stop(loop) && loop->halt == NULL &&
-           (loop->ticks.count | loop->microtasks.count | loop->rejections.count) == 0 &&
-           pnl_list_empty(&loop->pending) && pnl_list_empty(&loop->polled) &&
-           pnl_list_empty(&loop->closing);
+           !should_stop(loop) && loop->halt == NULL && !has_queued_work(loop);
 }
 
 /* libuv 1.44 can run a timer just before it polls; without the stop it would then wait for ever. */

@@ -10,7 +10,7 @@ from typing import NoReturn
 from .. import get_loop, process, run, spawn
 
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000  # ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, without the import
-_RUNTIME = (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(asyncio.__file__))
+_RUNTIME = (os.path.dirname(os.path.dirname(__file__)) + os.sep, asyncio.__path__[0] + os.sep)
 
 
 def run_script(script: str, arguments: list[str]) -> NoReturn:
@@ -67,6 +67,7 @@ def _evaluate(source: str | bytes, name: str, main: types.ModuleType) -> None:
     try:
         awaitable = eval(code, vars(main))
     except Exception as error:
+        process.emit("uncaughtExceptionMonitor", error, "uncaughtException")
         if not process.emit("uncaughtException", error, "uncaughtException"):
             raise
     else:

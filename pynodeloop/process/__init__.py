@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn, cast
 
 from .. import _native, _run
-from .._errors import invalid_type
+from .._errors import ProcessExit, invalid_type
 from .._loop import Loop
 from .._native import next_tick
 from .._origin import ActiveHandle, list_holders
@@ -71,7 +71,7 @@ def exit(code: int | None = None) -> NoReturn:
             raise invalid_type("code", "an int", code)
         exit_code = code
     _emit_exit(exit_code or 0)
-    raise SystemExit(exit_code or 0)
+    raise ProcessExit(exit_code or 0)
 
 
 @atexit.register
