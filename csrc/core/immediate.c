@@ -30,11 +30,16 @@ static void withdraw(immediate *self)
     self->loop = NULL;
 }
 
-static void release(immediate *self)
+static void clear(immediate *self)
 {
     Py_CLEAR(self->callback);
     Py_CLEAR(self->arguments);
     Py_CLEAR(self->context);
+}
+
+static void release(immediate *self)
+{
+    clear(self);
     Py_DECREF(self);
 }
 
@@ -48,7 +53,11 @@ void pnl_immediates_run(pnl_loop *loop)
         immediate *self = PNL_CONTAINER(batch.next, immediate, link);
         withdraw(self);
         pnl_invoke(loop, self->context, pnl_callback_action, self->callback, self->arguments);
-        release(self);
+        clear(self);
+        if (Py_REFCNT(self) == 1)
+            pnl_spares_put(&loop->spare_immediates, self);
+        else
+            Py_DECREF(self);
     }
     pnl_list_splice(&loop->immediates, &batch);
 }
@@ -72,21 +81,31 @@ int pnl_immediates_list(pnl_loop *loop, PyObject *holders)
     return 0;
 }
 
+static immediate *allocate(pnl_loop *loop)
+{
+    immediate *spare = pnl_spares_take(&loop->spare_immediates);
+    return spare ? spare : PyObject_New(immediate, loop->state->types.Immediate);
+}
+
 static PyObject *set_immediate(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
-    pnl_state *state = pnl_state_of(module);
-    immediate *self = PyObject_New(immediate, state->types.Immediate);
-    if (self == NULL)
+    PyObject *arguments, *context;
+    if (pnl_callback_split(args, count, 1, &arguments) < 0)
         return NULL;
-    self->callback = self->context = NULL;
-    self->referenced = false;
-    if (pnl_callback_split(args, count, 1, &self->arguments) < 0 ||
-        pnl_context_capture(&self->context) < 0 || (self->loop = pnl_loop_current(state)) == NULL) {
-        release(self);
+    pnl_loop *loop =
+        pnl_context_capture(&context) == 0 ? pnl_loop_current(pnl_state_of(module)) : NULL;
+    immediate *self = loop ? allocate(loop) : NULL;
+    if (self == NULL) {
+        Py_XDECREF(arguments);
+        Py_XDECREF(context);
         return NULL;
     }
+    self->loop = loop;
     self->callback = Py_NewRef(args[0]);
-    pnl_list_append(&self->loop->immediates, &self->link);
+    self->arguments = arguments;
+    self->context = context;
+    self->referenced = false;
+    pnl_list_append(&loop->immediates, &self->link);
     set_referenced(self, true);
     return Py_NewRef(self);
 }

@@ -83,6 +83,8 @@ static void shut_down(pnl_loop *loop)
     }
     pnl_timer_queue_free(&loop->timers);
     pnl_immediates_discard(loop);
+    pnl_spares_trim(&loop->spare_timeouts, 0);
+    pnl_spares_trim(&loop->spare_immediates, 0);
     pnl_promises_unanchor(loop);
     pnl_discard_calls(&loop->ticks);
     pnl_discard_calls(&loop->microtasks);

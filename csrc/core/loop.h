@@ -8,6 +8,7 @@
 
 #include "base/list.h"
 #include "base/ring.h"
+#include "base/spares.h"
 #include "base/state.h"
 #include "base/timer_queue.h"
 
@@ -50,6 +51,8 @@ typedef struct pnl_loop {
     PyObject *ready;             /* asyncio's deque of handles, run in the check phase */
     PyObject *debug, *thread_id; /* asyncio's, kept here because every new Task asks for them */
     PyObject *go_ahead; /* a finished Future: the kind that a Task is quickest to wake from */
+
+    pnl_spares spare_timeouts, spare_immediates; /* trimmed before a long wait */
 
     pnl_link handles;
     pnl_link jobs;

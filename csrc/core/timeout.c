@@ -17,7 +17,7 @@ typedef struct {
     pnl_loop *loop; /* NULL once cleared, like the three below */
     PyObject *target, *argument, *context;
     uint64_t delay;
-    bool referenced, repeats;
+    bool referenced, repeats, tracked;
     bool sleeps; /* its target is a promise to resolve with the argument, and no callback */
 } timeout;
 
@@ -105,13 +105,20 @@ static void run(timeout *self)
 static void fire(pnl_timer *timer)
 {
     timeout *self = PNL_CONTAINER(timer, timeout, timer);
-    self->loop->alive -= self->referenced;
-    if (self->loop->open)
+    pnl_loop *loop = self->loop; /* held by whoever is running or closing it */
+    loop->alive -= self->referenced;
+    if (loop->open)
         run(self);
-    else
+    if (!loop->open || (Py_REFCNT(self) == 1 && !self->tracked))
         timeout_clear(self);
-    if (Py_REFCNT(self) > 1 && !timer->armed && !PyObject_GC_IsTracked((PyObject *)self))
+    if (Py_REFCNT(self) == 1 && !self->tracked) {
+        pnl_spares_put(&loop->spare_timeouts, self);
+        return;
+    }
+    if (!timer->armed && !self->tracked) {
+        self->tracked = true;
         PyObject_GC_Track(self);
+    }
     Py_DECREF(self);
 }
 
@@ -119,7 +126,9 @@ static void fire(pnl_timer *timer)
 static timeout *timeout_new(pnl_loop *loop, PyObject *target, PyObject *argument)
 {
     Py_XINCREF(loop); /* first, since allocating can run finalisers */
-    timeout *self = loop ? PyObject_GC_New(timeout, loop->state->types.Timeout) : NULL;
+    timeout *self = loop ? pnl_spares_take(&loop->spare_timeouts) : NULL;
+    if (self == NULL && loop != NULL)
+        self = PyObject_GC_New(timeout, loop->state->types.Timeout);
     if (self == NULL) {
         Py_XDECREF(loop);
         Py_XDECREF(argument);
@@ -131,7 +140,7 @@ static timeout *timeout_new(pnl_loop *loop, PyObject *target, PyObject *argument
     self->argument = argument;
     self->context = NULL;
     self->referenced = true;
-    self->repeats = self->sleeps = false;
+    self->repeats = self->tracked = self->sleeps = false;
     return self;
 }
 

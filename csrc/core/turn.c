@@ -2,6 +2,9 @@
 #include "core/immediate.h"
 #include "core/invoke.h"
 
+#define LONG_WAIT (100 * PNL_MILLISECOND)
+#define SPARES_AT_REST 256
+
 static bool has_queued_work(const pnl_loop *loop)
 {
     return pnl_checkpoint_due(loop) || !pnl_list_empty(&loop->pending) ||
@@ -73,9 +76,19 @@ static void on_alarm(uv_timer_t *alarm)
     uv_stop(alarm->loop);
 }
 
+static void trim_spares(pnl_loop *loop, const pnl_timer *next)
+{
+    if (Py_MAX(loop->spare_timeouts.count, loop->spare_immediates.count) <= SPARES_AT_REST ||
+        (next != NULL && next->due < pnl_now() + LONG_WAIT))
+        return;
+    pnl_spares_trim(&loop->spare_timeouts, SPARES_AT_REST);
+    pnl_spares_trim(&loop->spare_immediates, SPARES_AT_REST);
+}
+
 static uv_run_mode set_alarm(pnl_loop *loop)
 {
     pnl_timer *timer = pnl_timer_first(&loop->timers);
+    trim_spares(loop, timer);
     if (timer == NULL) {
         uv_timer_stop(&loop->alarm);
         return UV_RUN_ONCE;

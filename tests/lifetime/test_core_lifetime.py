@@ -128,6 +128,18 @@ def test_memory_and_reference_counts_stay_flat(work, batches):
     assert resident_bytes() - resident < 8 * 2**20
 
 
+@pytest.mark.parametrize("schedule", [node.set_immediate, node.set_timeout])
+def test_a_loop_that_comes_to_rest_frees_what_a_burst_took(schedule):
+    kind = type(schedule(int))
+    before = sys.getrefcount(kind)
+    for _ in range(50_000):
+        schedule(int)
+    node.run()
+    threadpool.submit(int)
+    node.run()
+    assert sys.getrefcount(kind) - before < 1000
+
+
 def fired_timer(token):
     token.timer = node.set_timeout(token)
 
