@@ -25,13 +25,14 @@ class Scope:
     later: str | None
     depth: int = 0
     is_async: bool = False
+    between_timers: bool = False
     promises: list = field(default_factory=list)
     settlers: list = field(default_factory=list)
     handles: list = field(default_factory=list)
 
-    def inner(self, is_async):
+    def inner(self, **changes):
         lists = {name: list(getattr(self, name)) for name in ("promises", "settlers", "handles")}
-        return replace(self, depth=self.depth + 1, is_async=is_async, **lists)
+        return replace(self, depth=self.depth + 1, **changes, **lists)
 
 
 class Twins:
@@ -74,8 +75,9 @@ class Twins:
             elif plan == "ladder":
                 self.write(f"set_timeout({self.function(scope)}, {1 + step // 3})")
 
-    def function(self, outer, *, takes="", returns=False, is_async=False):
-        name, scope = f"f{next(self.numbers)}", outer.inner(is_async)
+    def function(self, outer, *, takes="", returns=False, is_async=False, is_timer=False):
+        name = f"f{next(self.numbers)}"
+        scope = outer.inner(is_async=is_async, between_timers=is_async or not is_timer)
         prefix = "async " if is_async else ""
         self.open(f"{prefix}def {name}({takes}):", f"{prefix}function {name}({takes}) {{")
         self.write(f'log("{name}", {takes})')
@@ -158,7 +160,7 @@ class Twins:
         self.close()
 
     def schedule(self, scope):
-        callback = self.function(scope, is_async=self.random.random() < 0.2)
+        callback = self.function(scope, is_async=self.random.random() < 0.2, is_timer=True)
         if scope.later == "immediate":
             scope.handles.append(self.assign("i", f"set_immediate({callback})"))
         elif self.random.random() < 0.2:
@@ -170,5 +172,8 @@ class Twins:
         handle = self.random.choice(scope.handles)
         if handle.startswith("i"):
             self.write(f"clear_immediate({handle})")
+        # Node picks the next due timer before it runs ticks, and misses a refresh made by those.
+        elif scope.between_timers or self.random.random() < 0.3:
+            self.write(f"clear_timeout({handle})")
         else:
-            self.write(self.random.choice([f"clear_timeout({handle})", f"{handle}.refresh()"]))
+            self.write(f"{handle}.refresh()")
