@@ -5,9 +5,14 @@
 #include "core/pool.h"
 #include "core/task.h"
 #include "core/timeout.h"
+#include "faces/node/crypto_hash.h"
 #include "faces/node/fs_parameters.h"
 #include "io/crypto.h"
+#include "faces/node/readline.h"
 #include "faces/node/stream.h"
+#include "faces/node/zlib_work.h"
+#include "faces/node/http.h"
+#include "faces/node/socket.h"
 
 #define REFERENCE_COUNT (offsetof(pnl_state, thread_key) / sizeof(PyObject *))
 #define AS_TEXT(name) #name,
@@ -31,6 +36,15 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_fs_functions_setup,
     pnl_crypto_setup,
     pnl_stream_setup,
+    pnl_crypto_hash_setup,
+    pnl_zlib_setup,
+    pnl_readline_setup,
+    pnl_wire_setup,
+    pnl_service_setup,
+    pnl_listener_setup,
+    pnl_socket_setup,
+    pnl_http_connection_setup,
+    pnl_node_http_setup,
 };
 
 static int module_exec(PyObject *module)

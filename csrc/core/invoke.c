@@ -88,6 +88,17 @@ void pnl_invoke_only(pnl_loop *loop, PyObject *context, pnl_action action, PyObj
     }
 }
 
+void pnl_invoke_in_copy(pnl_loop *loop, PyObject *context, pnl_action action, PyObject *target,
+                        PyObject *argument)
+{
+    PyObject *copy = context ? PyContext_Copy(context) : NULL;
+    if (copy == NULL && context != NULL)
+        pnl_report(loop);
+    else
+        pnl_invoke(loop, copy, action, target, argument);
+    Py_XDECREF(copy);
+}
+
 int pnl_enqueue(pnl_ring *queue, PyObject *context, pnl_action action, PyObject *target,
                 PyObject *argument)
 {

@@ -42,6 +42,10 @@ static inline void pnl_invoke(pnl_loop *loop, PyObject *context, pnl_action acti
         pnl_checkpoint(loop);
 }
 
+/* pnl_invoke for a context that serves many callbacks, none of which may see another's changes. */
+void pnl_invoke_in_copy(pnl_loop *loop, PyObject *context, pnl_action action, PyObject *target,
+                        PyObject *argument);
+
 /* Treats the exception that is set as uncaught, and clears it. */
 void pnl_report(pnl_loop *loop);
 

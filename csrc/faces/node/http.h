@@ -1,0 +1,78 @@
+/* Node's face of an HTTP server: IncomingMessage and ServerResponse. */
+#ifndef PNL_NODE_HTTP_H
+#define PNL_NODE_HTTP_H
+
+#include "faces/node/stream.h"
+#include "io/http_connection.h"
+
+/* Python objects for the head's parts are made when they are first asked for. */
+typedef struct {
+    pnl_stream stream;
+    pnl_http_connection *connection;
+    PyObject *head; /* bytes: from the method to the end of the fields */
+    PyObject *method, *url, *headers, *trailers;
+    pnl_buffer raw_trailers;
+    uint32_t method_size, target_size, fields_start;
+    uint8_t method_index, minor_version;
+    bool complete, aborted, discards;
+} pnl_request;
+
+typedef struct {
+    pnl_stream stream;
+    pnl_request *request;
+    PyObject *fields; /* NULL, or a dict from lower-cased names to (name, value) */
+    PyObject *status_message;
+    pnl_http_head head;
+    pnl_buffer trailers;
+    uint64_t accepted; /* bytes of body so far */
+    int status_code;
+    char send_date;
+    bool committed;     /* the head can no longer change */
+    bool ended_by_user; /* end() was called, if perhaps after the client had left */
+    bool client_left;
+} pnl_response;
+
+int pnl_node_http_setup(PyObject *module, pnl_state *state);
+
+/* http_request.c */
+int pnl_request_setup(PyObject *module, pnl_state *state);
+pnl_request *pnl_request_new(pnl_http_connection *connection, const pnl_http_request *head);
+/* Whether the connection is still reading this request's body. */
+bool pnl_request_is_arriving(const pnl_request *request);
+/* Its response is over: drops the body unless the program is reading it. */
+int pnl_request_dismiss(pnl_request *request);
+PyObject *pnl_request_socket(pnl_request *request, void *unused);
+
+/* http_response.c */
+int pnl_response_setup(PyObject *module, pnl_state *state);
+pnl_response *pnl_response_new(pnl_request *request);
+int pnl_response_flushed(pnl_response *response);
+
+/* http_fields.c: between field lines and Python. */
+/* A dict with lower-cased names, where repeats are joined by Node's rules. */
+PyObject *pnl_fields_to_dict(pnl_state *state, pnl_http_span lines);
+/* A flat list of names and values, as they were sent. */
+PyObject *pnl_fields_to_list(pnl_http_span lines);
+/* The span of a str in Latin-1, or of bytes. It lives as long as the object does. */
+int pnl_text_span(PyObject *text, const char *argument, pnl_http_span *span);
+
+typedef int (*pnl_field_visitor)(void *target, pnl_http_span name, pnl_http_span value);
+/* Visits a line for the value, or for each item if it is a list or tuple. Numbers become text. */
+int pnl_field_visit(PyObject *name, PyObject *value, pnl_field_visitor visit, void *target);
+
+typedef int (*pnl_pair_visitor)(void *target, PyObject *name, PyObject *value);
+/* Visits a mapping, a list of pairs, or a flat list of names and values. */
+int pnl_pairs_visit(PyObject *headers, pnl_pair_visitor visit, void *target);
+
+/* http_headers.c: set_header and its relatives, on a dict like pnl_response's `fields`. */
+int pnl_headers_set(PyObject **fields, PyObject *name, PyObject *value);
+int pnl_headers_append(PyObject **fields, PyObject *name, PyObject *value);
+int pnl_headers_remove(PyObject *fields, PyObject *name);
+/* The value, or None. */
+PyObject *pnl_headers_get(PyObject *fields, PyObject *name);
+PyObject *pnl_headers_to_dict(PyObject *fields);
+int pnl_headers_write(PyObject *fields, pnl_http_head *head);
+/* A pnl_pair_visitor that adds to a pnl_http_head. */
+int pnl_headers_write_one(void *head, PyObject *name, PyObject *value);
+
+#endif

@@ -1,0 +1,448 @@
+/* Reading requests, and deciding what the connection does next. */
+#include "io/http_connection.h"
+
+/* Reading stops while this much input waits for its turn. */
+#define INPUT_LIMIT 65536
+/* In milliseconds. Closing with input unread would reset the connection, and could take the
+   response with it (RFC 9112 9.6). */
+#define LINGER_TIME 5000
+#define FIRST_PROBE_DELAY 50
+#define LAST_PROBE_DELAY 800
+
+typedef pnl_http_connection connection;
+
+typedef enum { NO_DEADLINE, KEEP_ALIVE, HEAD, REQUEST, PROBE, LINGER } deadline;
+
+static const pnl_http_error too_slow = {408, "ERR_HTTP_REQUEST_TIMEOUT",
+                                        "the request did not arrive in time"};
+static const pnl_http_error cut_short = {400, "HPE_INVALID_EOF_STATE",
+                                         "the connection ended in the middle of a request"};
+
+static void pump(connection *self, const char *data, size_t size);
+
+static pnl_loop *loop_of(const connection *self)
+{
+    return self->wire->handle.loop;
+}
+
+static size_t waiting_input(const connection *self)
+{
+    return self->input.size - self->input_start;
+}
+
+/* RFC 9112 2.2: some clients send an empty line after a body. */
+static bool head_has_begun(const connection *self)
+{
+    size_t size = waiting_input(self);
+    return size > 2 || (size > 0 && self->input.data[self->input_start] != '\r');
+}
+
+/* Running out of memory costs this connection, and not the server. */
+static void check(connection *self, int status)
+{
+    if (status < 0) {
+        PyErr_WriteUnraisable((PyObject *)self);
+        pnl_wire_fail(self->wire, ENOMEM, "malloc");
+    }
+}
+
+static void on_wake(pnl_deferred *work)
+{
+    connection *self = PNL_CONTAINER(work, connection, wake_work);
+    pump(self, "", 0);
+    Py_DECREF(self);
+}
+
+static void wake(connection *self)
+{
+    if (!self->pumping && pnl_wire_is_open(self->wire) &&
+        pnl_defer(&loop_of(self)->pending, &self->wake_work, on_wake))
+        Py_INCREF(self);
+}
+
+static void abort_exchange(connection *self)
+{
+    PyObject *exchange = self->exchange, *context = self->context;
+    self->exchange = self->context = NULL;
+    self->responding = false;
+    if (exchange != NULL)
+        self->service->face->aborted(self, exchange, context);
+    Py_XDECREF(exchange);
+    Py_XDECREF(context);
+}
+
+static void start_closing(connection *self)
+{
+    self->phase = PNL_AT_CLOSE;
+    check(self, pnl_wire_flush(self->wire));
+    pnl_wire_shut(self->wire);
+}
+
+void pnl_http_cut(connection *self)
+{
+    bool looks_complete = self->head_sent && self->close_delimited && !self->body_sent;
+    self->phase = PNL_AT_CLOSE;
+    check(self, pnl_wire_flush(self->wire));
+    if (looks_complete)
+        pnl_wire_reset(self->wire);
+    else
+        pnl_handle_close(&self->wire->handle);
+}
+
+static void refuse(connection *self, const pnl_http_error *error)
+{
+    pnl_wire *wire = self->wire;
+    if (self->head_sent && !self->body_sent)
+        pnl_http_cut(self);
+    else if (self->head_sent)
+        start_closing(self);
+    self->phase = PNL_AT_CLOSE;
+    self->keep_alive = self->client_closes = false;
+    check(self, pnl_wire_flush(wire));
+    uint64_t written = wire->bytes_written;
+    self->service->face->refused(self, error);
+    if (!self->head_sent && wire->bytes_written == written)
+        check(self, pnl_http_send_status(self, error->status));
+    start_closing(self);
+    abort_exchange(self);
+}
+
+static bool read_head(connection *self, pnl_http_span *input)
+{
+    pnl_http_request head;
+    pnl_http_result result =
+        pnl_http_request_parse(&self->parser, *input, self->service->max_header_size, &head);
+    if (result != PNL_HTTP_OK) {
+        if (result != PNL_HTTP_INCOMPLETE)
+            refuse(self, &pnl_http_errors[result]);
+        return result != PNL_HTTP_INCOMPLETE;
+    }
+    input->data += head.size;
+    input->size -= head.size;
+    bool has_body = head.framing != PNL_HTTP_FRAMING_NONE;
+    if (has_body)
+        pnl_http_body_init(&self->body, head.framing, head.content_length,
+                           self->service->max_header_size);
+    self->phase = has_body ? PNL_AT_BODY : PNL_AT_RESPONSE;
+    self->deadline = NO_DEADLINE;
+    self->has_more_input = input->size > head.content_length;
+    self->has_served = self->responding = true;
+    self->is_1_1 = head.minor_version > 0;
+    self->is_head = head.method == PNL_HTTP_HEAD;
+    self->keep_alive = head.keep_alive;
+    self->client_closes = !head.keep_alive;
+    self->owes_continue = has_body && head.expect == PNL_HTTP_EXPECT_CONTINUE;
+    self->service->face->request(self, &head, *input);
+    return true;
+}
+
+static bool read_body(connection *self, pnl_http_span *input)
+{
+    const pnl_http_face *face = self->service->face;
+    pnl_http_span output;
+    pnl_http_body_event event = pnl_http_body_decode(&self->body, input, &output);
+    self->has_more_input = input->size > 0;
+    if (event == PNL_HTTP_BODY_DATA) {
+        face->body(self, output);
+    } else if (event == PNL_HTTP_BODY_TRAILERS) {
+        face->trailers(self, output);
+    } else if (event == PNL_HTTP_BODY_DONE) {
+        self->phase = PNL_AT_RESPONSE;
+        self->owes_continue = false;
+        face->body_end(self);
+    } else if (event == PNL_HTTP_BODY_ERROR) {
+        refuse(self, &pnl_http_errors[self->body.error]);
+    }
+    return event != PNL_HTTP_BODY_NEED_INPUT;
+}
+
+static bool next_exchange(connection *self)
+{
+    if (self->responding)
+        return false;
+    Py_CLEAR(self->exchange);
+    Py_CLEAR(self->context);
+    if (self->phase != PNL_AT_RESPONSE)
+        return true;
+    if (!self->keep_alive) {
+        self->phase = PNL_AT_CLOSE;
+        return true;
+    }
+    self->phase = PNL_AT_HEAD;
+    self->head_sent = self->body_sent = self->is_head = self->body_paused = self->probed = false;
+    self->probe_delay = 0;
+    return true;
+}
+
+/* Takes one step, and says whether another may be possible. */
+static bool advance(connection *self, pnl_http_span *input)
+{
+    switch (self->phase) {
+    case PNL_AT_HEAD:
+        return input->size > 0 && self->wire->backlog == 0 && read_head(self, input);
+    case PNL_AT_BODY:
+        return !self->body_paused && read_body(self, input);
+    case PNL_AT_RESPONSE:
+        return next_exchange(self);
+    default:
+        /* A client that asked for the close and then sent more is not done after all. */
+        self->client_closes &= input->size == 0;
+        input->size = 0;
+        return false;
+    }
+}
+
+static void on_deadline(pnl_timer *timer)
+{
+    connection *self = (connection *)Py_NewRef(PNL_CONTAINER(timer, connection, timer));
+    deadline kind = self->deadline;
+    self->deadline = NO_DEADLINE;
+    if (kind == PROBE) {
+        check(self, pnl_http_probe(self));
+        pnl_wire_check(self->wire);
+    } else if (pnl_wire_is_open(self->wire) &&
+               (kind == REQUEST || (kind == HEAD && head_has_begun(self)))) {
+        refuse(self, &too_slow);
+    } else if (kind != NO_DEADLINE) {
+        pnl_handle_close(&self->wire->handle);
+    }
+    pump(self, "", 0);
+    Py_DECREF(self);
+}
+
+/* A deadline that is already running goes on, so trickling bytes does not extend it. */
+static void set_deadline(connection *self, deadline kind, unsigned milliseconds)
+{
+    pnl_timer_queue *timers = &loop_of(self)->timers;
+    if (kind != NO_DEADLINE && kind == self->deadline)
+        return;
+    self->deadline = kind;
+    if (milliseconds == 0)
+        pnl_timer_disarm(timers, &self->timer);
+    else
+        check(self, pnl_timer_arm(timers, &self->timer, pnl_now(), milliseconds * PNL_MILLISECOND));
+}
+
+static void wait_for_head(connection *self)
+{
+    pnl_http_service *service = self->service;
+    bool begun = head_has_begun(self);
+    if (self->wire->backlog > 0)
+        set_deadline(self, NO_DEADLINE, 0);
+    else if (self->wire->at_eof && begun)
+        refuse(self, &cut_short);
+    else if (self->wire->at_eof || (service->service.draining && !begun))
+        start_closing(self);
+    else if (begun || !self->has_served)
+        set_deadline(self, HEAD, service->headers_timeout);
+    else
+        set_deadline(self, KEEP_ALIVE, service->keep_alive_timeout);
+}
+
+static void watch_for_departure(connection *self)
+{
+    if (self->deadline != PROBE)
+        self->probe_delay =
+            Py_MIN(Py_MAX(self->probe_delay * 2, FIRST_PROBE_DELAY), LAST_PROBE_DELAY);
+    set_deadline(self, PROBE, self->probe_delay);
+}
+
+static void wait_for_close(connection *self)
+{
+    pnl_wire *wire = self->wire;
+    if (wire->backlog == 0 && (wire->at_eof || self->client_closes)) {
+        pnl_handle_close(&wire->handle);
+        return;
+    }
+    pnl_wire_shut(wire);
+    set_deadline(self, wire->backlog ? NO_DEADLINE : LINGER, wire->backlog ? 0 : LINGER_TIME);
+    abort_exchange(self);
+}
+
+/* Nothing more can be done now: decides what to wait for, and for how long. */
+static void settle(connection *self)
+{
+    pnl_wire *wire = self->wire;
+    if (self->phase == PNL_AT_HEAD)
+        wait_for_head(self);
+    else if (self->phase == PNL_AT_BODY && wire->at_eof && !self->body_paused)
+        refuse(self, &cut_short);
+    else if (self->phase == PNL_AT_BODY)
+        set_deadline(self, REQUEST, self->service->request_timeout);
+    else if (self->phase == PNL_AT_RESPONSE && wire->at_eof)
+        watch_for_departure(self);
+    else if (self->phase == PNL_AT_RESPONSE)
+        set_deadline(self, NO_DEADLINE, 0);
+    if (self->phase == PNL_AT_CLOSE)
+        wait_for_close(self);
+    bool needs_input =
+        self->phase == PNL_AT_CLOSE || (self->phase == PNL_AT_HEAD && !wire->backlog);
+    pnl_wire_set_reading(wire, needs_input || waiting_input(self) < INPUT_LIMIT);
+}
+
+static int keep_input(connection *self, const char *data, size_t size)
+{
+    if (self->input_start > 0) {
+        self->input.size = waiting_input(self);
+        memmove(self->input.data, self->input.data + self->input_start, self->input.size);
+        self->input_start = 0;
+    }
+    return pnl_buffer_append(&self->input, data, size);
+}
+
+/* The one place where the connection moves on. New data is parsed where it lies, if it can be. */
+static void pump(connection *self, const char *data, size_t size)
+{
+    pnl_wire *wire = self->wire;
+    pnl_http_span input = {data, size};
+    bool from_buffer = waiting_input(self) > 0;
+    if (from_buffer) {
+        check(self, size > 0 ? keep_input(self, data, size) : 0);
+        input = (pnl_http_span){self->input.data + self->input_start, waiting_input(self)};
+    }
+    self->pumping = true;
+    while (pnl_wire_is_open(wire) && loop_of(self)->halt == NULL && advance(self, &input)) {
+    }
+    self->pumping = false;
+    if (input.size == 0 || self->phase == PNL_AT_DETACHED) {
+        pnl_buffer_free(&self->input);
+        self->input_start = 0;
+    } else if (from_buffer) {
+        self->input_start = self->input.size - input.size;
+    } else {
+        check(self, keep_input(self, input.data, input.size));
+    }
+    check(self, pnl_wire_flush(wire));
+    if (loop_of(self)->halt != NULL)
+        wake(self);
+    else if (pnl_wire_is_open(wire) && self->phase != PNL_AT_DETACHED)
+        settle(self);
+}
+
+void pnl_http_pause_body(connection *self, bool paused)
+{
+    if (self->body_paused && !paused)
+        wake(self);
+    self->body_paused = paused;
+}
+
+void pnl_http_release(connection *self, bool wants_body)
+{
+    self->responding = false;
+    if (!self->keep_alive && self->phase == PNL_AT_BODY) {
+        self->client_closes = false;
+        start_closing(self);
+        if (wants_body)
+            self->phase = PNL_AT_BODY;
+    }
+    wake(self);
+}
+
+void pnl_http_detach(connection *self)
+{
+    self->phase = PNL_AT_DETACHED;
+    set_deadline(self, NO_DEADLINE, 0);
+}
+
+static void on_data(PyObject *owner, const char *data, size_t size)
+{
+    pump((connection *)owner, data, size);
+}
+
+static void on_end(PyObject *owner)
+{
+    pump((connection *)owner, "", 0);
+}
+
+static void on_flushed(PyObject *owner)
+{
+    connection *self = (connection *)owner;
+    if (self->responding)
+        self->service->face->flushed(self);
+    pump(self, "", 0);
+}
+
+static void on_closed(PyObject *owner)
+{
+    connection *self = (connection *)owner;
+    set_deadline(self, NO_DEADLINE, 0);
+    pnl_buffer_free(&self->input);
+    self->input_start = 0;
+    abort_exchange(self);
+}
+
+static bool is_idle(PyObject *owner)
+{
+    connection *self = (connection *)owner;
+    if (self->wire->backlog > 0 || self->wire->staged.size > 0)
+        return false;
+    return self->phase == PNL_AT_CLOSE || (self->phase == PNL_AT_HEAD && !head_has_begun(self));
+}
+
+static const pnl_sink sink = {
+    .data = on_data,
+    .end = on_end,
+    .flushed = on_flushed,
+    .closed = on_closed,
+    .is_idle = is_idle,
+};
+
+int pnl_http_serve(pnl_http_service *service, pnl_wire *wire)
+{
+    connection *self =
+        (connection *)PyType_GenericAlloc(service->service.loop->state->types.HttpConnection, 0);
+    if (self == NULL)
+        return -1;
+    self->wire = (pnl_wire *)Py_NewRef(wire);
+    self->service = (pnl_http_service *)Py_NewRef(service);
+    self->timer.fire = on_deadline;
+    pnl_wire_attach(&wire->reader, &sink, self);
+    settle(self);
+    Py_DECREF(self);
+    return 0;
+}
+
+PyObject *pnl_http_service_new(PyTypeObject *type, PyObject *args, const pnl_http_face *face,
+                               pnl_action accept)
+{
+    pnl_http_service *service = pnl_service_new(type, args, accept);
+    if (service != NULL)
+        service->face = face;
+    return (PyObject *)service;
+}
+
+static void connection_dealloc(connection *self)
+{
+    Py_DECREF(self->wire);
+    Py_DECREF(self->service);
+    pnl_object_free(self);
+}
+
+static PyType_Spec connection_spec = {
+    .name = "pynodeloop._native.HttpConnection",
+    .basicsize = sizeof(connection),
+    .flags = PNL_INTERNAL_TYPE_FLAGS,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, connection_dealloc}, {0}},
+};
+
+static PyMemberDef limits[] = {
+    {"keep_alive_timeout", T_UINT, offsetof(pnl_http_service, keep_alive_timeout), 0, NULL},
+    {"headers_timeout", T_UINT, offsetof(pnl_http_service, headers_timeout), 0, NULL},
+    {"request_timeout", T_UINT, offsetof(pnl_http_service, request_timeout), 0, NULL},
+    {"max_header_size", T_UINT, offsetof(pnl_http_service, max_header_size), 0, NULL},
+    {0},
+};
+
+static PyType_Spec service_spec = {
+    .name = "pynodeloop._native.HttpService",
+    .basicsize = sizeof(pnl_http_service),
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE,
+    .slots = (PyType_Slot[]){{Py_tp_members, limits}, {0}},
+};
+
+int pnl_http_connection_setup(PyObject *module, pnl_state *state)
+{
+    if (pnl_type_add(module, &connection_spec, NULL, &state->types.HttpConnection) < 0)
+        return -1;
+    return pnl_type_add(module, &service_spec, state->types.Service, &state->types.HttpService);
+}

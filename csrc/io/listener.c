@@ -1,0 +1,134 @@
+/* A listening socket, with our own accept loop. uv_listen accepts before it asks, takes one
+   connection a turn from libuv 1.45 on, and drops connections when descriptors run out. */
+#include "io/service.h"
+
+#include <unistd.h>
+
+#define ACCEPTS_IN_A_TURN 128
+#define RETRY_DELAY (50 * PNL_MILLISECOND)
+
+typedef struct {
+    pnl_handle handle;
+    uv_poll_t uv;
+    pnl_service *service;
+    pnl_timer retry;
+    int descriptor;
+    bool starved; /* the shortage has been reported, and has not ended */
+} listener;
+
+static void on_readable(uv_poll_t *uv, int status, int events);
+
+static int tell_failure(pnl_loop *Py_UNUSED(loop), PyObject *server, PyObject *error)
+{
+    return pnl_discard(PyObject_CallMethod(server, "_accept_failed", "(O)", error));
+}
+
+/* The connections wait in the kernel's queue meanwhile. */
+static void back_off(listener *self, int error)
+{
+    pnl_loop *loop = self->handle.loop;
+    bool is_news = !self->starved;
+    self->starved = true;
+    if (pnl_timer_arm(&loop->timers, &self->retry, pnl_now(), RETRY_DELAY) < 0) {
+        pnl_report(loop);
+        return;
+    }
+    uv_poll_stop(&self->uv);
+    PyObject *cause = is_news ? pnl_os_error_new(error, "accept", NULL, NULL) : NULL;
+    if (cause != NULL)
+        pnl_invoke(loop, NULL, tell_failure, self->service->server, cause);
+    else if (is_news)
+        pnl_report(loop);
+    Py_XDECREF(cause);
+}
+
+static void on_retry(pnl_timer *timer)
+{
+    listener *self = PNL_CONTAINER(timer, listener, retry);
+    int status = uv_poll_start(&self->uv, UV_READABLE, on_readable);
+    if (status < 0)
+        back_off(self, -status);
+}
+
+/* accept(2): these concern one connection, which is gone, and not the listener. */
+static bool is_passing(int error)
+{
+    return error == EINTR || error == ECONNABORTED || error == EPROTO || error == EPERM ||
+           error == ENETDOWN || error == ENETUNREACH || error == EHOSTUNREACH;
+}
+
+static void on_readable(uv_poll_t *uv, int status, int Py_UNUSED(events))
+{
+    listener *self = uv->data;
+    pnl_loop *loop = self->handle.loop;
+    pnl_loop_attach(loop);
+    int error = -status;
+    for (int i = 0; error == 0 && i < ACCEPTS_IN_A_TURN && self->handle.open && !loop->halt; i++) {
+        pnl_ip_address peer = {0};
+        socklen_t size = sizeof(peer);
+        int descriptor = accept4(self->descriptor, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (descriptor >= 0)
+            pnl_service_admit(self->service, descriptor, &peer, self->handle.origin);
+        else if (!is_passing(errno))
+            error = errno;
+    }
+    if (error == EAGAIN)
+        self->starved = false;
+    else if (error != 0)
+        back_off(self, error);
+}
+
+static void on_closing(pnl_handle *handle)
+{
+    listener *self = (listener *)handle;
+    pnl_timer_disarm(&handle->loop->timers, &self->retry);
+    close(self->descriptor);
+}
+
+static void on_closed(pnl_handle *handle)
+{
+    Py_CLEAR(((listener *)handle)->service);
+}
+
+static const pnl_handle_kind kind = {"Server", on_closing, on_closed};
+
+PyObject *pnl_listener_open(pnl_service *service, PyObject *socket)
+{
+    pnl_loop *loop = service->loop;
+    int descriptor = PyObject_AsFileDescriptor(socket);
+    listener *self =
+        descriptor < 0 ? NULL : pnl_handle_new(loop, loop->state->types.Listener, NULL);
+    if (self == NULL)
+        return NULL;
+    /* A copy of our own: libuv aborts if a descriptor that it polls is closed behind its back. */
+    self->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
+    int status =
+        self->descriptor < 0 ? -errno : uv_poll_init(&loop->uv, &self->uv, self->descriptor);
+    if (status == 0) {
+        self->service = (pnl_service *)Py_NewRef(service);
+        self->retry.fire = on_retry;
+        pnl_handle_open(&self->handle, &kind, &self->uv);
+        pnl_handle_set_active(&self->handle, true);
+        status = uv_poll_start(&self->uv, UV_READABLE, on_readable);
+    } else if (self->descriptor >= 0) {
+        close(self->descriptor);
+    }
+    if (status == 0)
+        return (PyObject *)self;
+    pnl_handle_close(&self->handle);
+    Py_DECREF(self);
+    pnl_raise(pnl_os_error_new(-status, "listen", NULL, NULL));
+    return NULL;
+}
+
+static PyType_Spec spec = {
+    .name = "pynodeloop._native.Listener",
+    .basicsize = sizeof(listener),
+    .flags = PNL_INTERNAL_TYPE_FLAGS,
+    .slots = (PyType_Slot[]){{0}},
+};
+
+int pnl_listener_setup(PyObject *module, pnl_state *state)
+{
+    return pnl_type_add(module, &spec, state->types.Handle, &state->types.Listener);
+}

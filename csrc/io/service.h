@@ -1,0 +1,33 @@
+/* The native half of a listening server: it takes what its listeners accept, and keeps count of the
+   connections until the last has closed. The Python half is `server`. */
+#ifndef PNL_SERVICE_H
+#define PNL_SERVICE_H
+
+#include "io/wire.h"
+
+struct pnl_service {
+    PyObject_HEAD
+    pnl_loop *loop;
+    PyObject *server, *context;
+    pnl_action accept; /* (loop, the service, the wire) */
+    pnl_link wires;
+    Py_ssize_t count;
+    Py_ssize_t limit; /* connections past this many are closed at once; 0 for no limit */
+    bool draining;
+};
+
+int pnl_service_setup(PyObject *module, pnl_state *state);
+int pnl_listener_setup(PyObject *module, pnl_state *state);
+
+/* For the tp_new of a subtype, whose one argument is the server. */
+void *pnl_service_new(PyTypeObject *type, PyObject *args, pnl_action accept);
+
+/* Takes the descriptor of a new connection. For a phase of the loop to call. */
+void pnl_service_admit(pnl_service *service, int descriptor, const pnl_ip_address *peer,
+                       PyObject *origin);
+void pnl_service_release(pnl_wire *wire);
+
+/* Service.listen(socket). */
+PyObject *pnl_listener_open(pnl_service *service, PyObject *socket);
+
+#endif

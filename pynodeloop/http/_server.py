@@ -1,0 +1,97 @@
+"""http.Server: its limits, and what it does about a handler's error."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+from .. import _native, net
+from .._errors import invalid_type, invalid_value
+
+_log = logging.getLogger("pynodeloop.http")
+_LARGEST_LIMIT = 2**31 - 1
+
+
+class _Limit:
+    """A setting of the native service, which can be changed while the server runs."""
+
+    def __init__(self, least: int) -> None:
+        self._least = least
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, server: "Server", owner: type) -> int:
+        return self if server is None else server._limits[self._name]
+
+    def __set__(self, server: "Server", value: float) -> None:
+        if not isinstance(value, int | float):
+            raise invalid_type(self._name, "a number", value)
+        if not self._least <= value <= _LARGEST_LIMIT:
+            raise invalid_value(self._name, f"from {self._least} to {_LARGEST_LIMIT}", value)
+        server._limits[self._name] = math.ceil(value)
+        server._configure()
+
+
+class Server(net.Server):
+    """Emits `"request"` with an `IncomingMessage` and a `ServerResponse` for each request.
+
+    The limits are attributes too. Times are milliseconds, and 0 is never.
+    """
+
+    keep_alive_timeout = _Limit(0)
+    headers_timeout = _Limit(0)
+    request_timeout = _Limit(0)
+    max_header_size = _Limit(1)
+
+    def __init__(
+        self,
+        handler: Callable[..., object] | None = None,
+        *,
+        keep_alive_timeout: float = 75_000,
+        headers_timeout: float = 60_000,
+        request_timeout: float = 300_000,
+        max_header_size: int = 16_384,
+    ) -> None:
+        super().__init__(no_delay=True)
+        self._limits: dict[str, int] = {}
+        self.keep_alive_timeout = keep_alive_timeout
+        self.headers_timeout = headers_timeout
+        self.request_timeout = request_timeout
+        self.max_header_size = max_header_size
+        if handler is not None:
+            _native.check_callback(handler, "handler", 2, "(req, res)")
+            self.on("request", handler)
+
+    def close(self, callback: Callable[..., object] | None = None) -> Self:
+        """Stop accepting, close the idle connections, and let the others finish their response."""
+        super().close(callback)
+        self.close_idle_connections()
+        return self
+
+    def close_idle_connections(self) -> None:
+        """Close the connections that have no request in progress."""
+        if self._service is not None:
+            self._service.close_connections(True)
+
+    def _new_service(self) -> _native.Service:
+        return _native.NodeHttpService(self)
+
+    def _configure(self) -> None:
+        super()._configure()
+        if self._service is not None:
+            for name, value in self._limits.items():
+                setattr(self._service, name, value)
+
+    def _handler_failed(
+        self, error: BaseException, request: _native.IncomingMessage, client_left: bool
+    ) -> None:
+        """The C code calls this once it has answered 500 or cut the connection."""
+        premature = getattr(error, "code", None) == "ERR_STREAM_PREMATURE_CLOSE"
+        if not (client_left and (premature or isinstance(error, ConnectionError))):
+            _log.error("error in the handler of %s %r", request.method, request.url, exc_info=error)
+
+
+def create_server(handler: Callable[..., object] | None = None, **limits: Any) -> Server:
+    """Make a `Server` that calls `handler(req, res)` for each request."""
+    return Server(handler, **limits)
