@@ -6,7 +6,7 @@ import time
 import pytest
 
 import pynodeloop as node
-from pynodeloop import Promise, threadpool
+from pynodeloop import Promise, fs, threadpool
 
 both_schedulings = pytest.mark.parametrize("scheduling", ["fair", "node"])
 
@@ -109,6 +109,17 @@ def test_resizing_under_load_loses_no_job():
         return total
 
     assert node.run(main()) == 2000
+
+
+def test_jobs_of_several_steps_complete_once_each(tmp_path):
+    threadpool.configure(8, "node")
+    path = tmp_path / "file"
+    path.write_bytes(b"content")
+
+    async def read_often():
+        return [await fs.read_file(path) for _ in range(500)]
+
+    assert node.run(Promise.all([read_often() for _ in range(8)])) == [[b"content"] * 500] * 8
 
 
 def test_stats_tell_when_and_where_each_job_ran():

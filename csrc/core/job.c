@@ -63,8 +63,9 @@ PyObject *pnl_job_start(pnl_job *job, PyObject *callback, bool has_value)
 void pnl_job_return(pnl_deferred *back)
 {
     pnl_job *job = PNL_CONTAINER(back, pnl_job, back);
-    int status = job->finished ? 0 : pnl_pool_queue(job);
-    if (!job->finished && status == 0)
+    int status = 0;
+    /* Once it is queued again the job is the pool's, and none of it may be read here. */
+    if (!job->finished && (status = pnl_pool_queue(job)) == 0)
         return;
     leave_loop(job);
     if (status < 0)
