@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from . import _native
+from ._encoding import find_codec
 from ._errors import coded
 from ._native import Hash, Promise, create_hash, create_hmac
 
@@ -17,6 +19,25 @@ if TYPE_CHECKING:
 __all__ = ["Hash", "create_hash", "create_hmac", "pbkdf2", "pbkdf2_sync", "random_bytes", "scrypt"]
 
 _Callback = Callable[..., object]
+# Any other encoding would turn different digests into the same text.
+_DIGEST_ENCODINGS = ("hex", "base64", "base64url", "latin1", "binary")
+
+
+@functools.lru_cache
+def _find_hash_converter(encoding: str, for_output: bool) -> Callable[[Any], Any]:
+    if for_output:
+        if encoding.lower() in _DIGEST_ENCODINGS:
+            return find_codec(encoding).decode
+        problem = "encoding must be 'hex', 'base64', 'base64url' or 'latin1'"
+    else:
+        try:
+            return find_codec(encoding).encode
+        except ValueError:
+            problem = "input_encoding must be the name of an encoding"
+    raise coded(ValueError(f"{problem}, not {encoding!r}"), "ERR_UNKNOWN_ENCODING")
+
+
+_native.install_hooks(find_hash_converter=_find_hash_converter)
 
 
 @overload

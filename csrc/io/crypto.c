@@ -190,7 +190,7 @@ int pnl_crypto_setup(PyObject *module, pnl_state *state)
         PyErr_SetString(PyExc_RuntimeError, "the handlers for fork and exit could not be set up");
         return -1;
     }
-    if ((state->digests = PyDict_New()) == NULL || pnl_crypto_hash_setup(module, state) < 0)
+    if ((state->digests = PyDict_New()) == NULL)
         return -1;
     return pnl_crypto_jobs_setup(module);
 }

@@ -9,7 +9,6 @@
 #define PNL_CRYPTO_MAX INT32_MAX
 
 int pnl_crypto_setup(PyObject *module, pnl_state *state);
-int pnl_crypto_hash_setup(PyObject *module, pnl_state *state);
 int pnl_crypto_jobs_setup(PyObject *module);
 
 /* An int from `least` to `most`. */

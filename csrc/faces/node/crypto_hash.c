@@ -1,24 +1,27 @@
-/* Hash: a digest or an HMAC that is fed piece by piece. It belongs to no loop or thread. */
-#include "io/crypto.h"
+/* Hash: a digest or an HMAC that is fed piece by piece. It belongs to no loop or thread, until it
+   is used as the Transform that it also is. */
+#include "faces/node/crypto_hash.h"
 
-#include "base/arguments.h"
 #include "base/buffer.h"
-#include "base/errors.h"
-#include "io/crypto_encoding.h"
+#include "faces/node/stream.h"
+#include "io/crypto.h"
 
 /* Less than this is hashed in a few microseconds, which is not worth giving up the GIL for. */
 #define LARGE_INPUT (16 * 1024)
 
 typedef struct {
-    PyObject_HEAD
+    pnl_stream stream;
     EVP_MD_CTX *inner; /* NULL once digested */
     EVP_MD_CTX *outer; /* of an HMAC */
     Py_ssize_t output_size;
-    bool extendable;
+    PyObject *result; /* bytes, once digested: digest() and the stream's end each give it once */
+    bool extendable, digest_called;
     /* Guards both contexts. Until the first large input makes it, the GIL does. No Python code
        runs while it is held, since that code might use this hash. */
     PyThread_type_lock lock;
 } hash;
+
+static const pnl_stream_ops ops;
 
 static void lock(hash *self)
 {
@@ -35,6 +38,12 @@ static void unlock(hash *self)
         PyThread_release_lock(self->lock);
 }
 
+static int refuse_finished(void)
+{
+    return pnl_raise(pnl_error_new(PyExc_ValueError, "ERR_CRYPTO_HASH_FINALIZED",
+                                   "this hash has been digested already"));
+}
+
 /* Takes the lock, or raises if the hash has been digested. */
 static int lock_unfinished(hash *self)
 {
@@ -42,8 +51,7 @@ static int lock_unfinished(hash *self)
     if (self->inner != NULL)
         return 0;
     unlock(self);
-    return pnl_raise(pnl_error_new(PyExc_ValueError, "ERR_CRYPTO_HASH_FINALIZED",
-                                   "digest() has been called on this hash already"));
+    return refuse_finished();
 }
 
 static int check_openssl(bool succeeded)
@@ -58,17 +66,19 @@ static void free_contexts(hash *self)
     self->inner = self->outer = NULL;
 }
 
-static void hash_dealloc(hash *self)
+static int hash_clear(hash *self)
 {
     free_contexts(self);
     if (self->lock != NULL)
         PyThread_free_lock(self->lock);
-    pnl_object_free(self);
+    self->lock = NULL;
+    Py_CLEAR(self->result);
+    return pnl_stream_clear(&self->stream);
 }
 
-static hash *hash_new(PyTypeObject *type, bool keyed)
+static hash *hash_new(pnl_state *state, bool keyed)
 {
-    hash *self = (hash *)type->tp_alloc(type, 0);
+    hash *self = pnl_stream_new_unbound(state, state->types.Hash, &ops, PNL_DUPLEX);
     if (self == NULL)
         return NULL;
     if ((self->inner = EVP_MD_CTX_new()) == NULL ||
@@ -108,11 +118,23 @@ static int absorb(hash *self, const unsigned char *data, size_t size)
     return pnl_crypto_check(outcome);
 }
 
+/* The function that converts from or to text in this encoding. */
+static PyObject *find_converter(hash *self, PyObject *encoding, bool for_output)
+{
+    if (!PyUnicode_Check(encoding)) {
+        pnl_raise_type(for_output ? "encoding" : "input_encoding", "a str", encoding);
+        return NULL;
+    }
+    PyObject *args[] = {encoding, for_output ? Py_True : Py_False};
+    return PyObject_Vectorcall(self->stream.emitter.state->hooks.find_hash_converter, args, 2,
+                               NULL);
+}
+
 /* Views `data` in place where it can be: a buffer of one piece, or a str of ASCII. */
-static int view_input(PyObject *data, const pnl_crypto_encoding *encoding, Py_buffer *view)
+static int view_input(PyObject *data, PyObject *encode, Py_buffer *view)
 {
     bool is_text = PyUnicode_Check(data);
-    if (is_text && encoding == NULL && PyUnicode_IS_COMPACT_ASCII(data))
+    if (is_text && encode == NULL && PyUnicode_IS_COMPACT_ASCII(data))
         return PyBuffer_FillInfo(view, NULL, PyUnicode_DATA(data), PyUnicode_GET_LENGTH(data), true,
                                  PyBUF_SIMPLE);
     if (!is_text && PyObject_CheckBuffer(data)) {
@@ -122,7 +144,8 @@ static int view_input(PyObject *data, const pnl_crypto_encoding *encoding, Py_bu
             return 0;
         PyBuffer_Release(view);
     }
-    PyObject *bytes = is_text && encoding ? encoding->to_bytes(data) : pnl_bytes_from(data, "data");
+    PyObject *bytes =
+        is_text && encode ? PyObject_CallOneArg(encode, data) : pnl_bytes_from(data, "data");
     int status = bytes ? PyObject_GetBuffer(bytes, view, PyBUF_SIMPLE) : -1;
     Py_XDECREF(bytes);
     return status;
@@ -131,15 +154,16 @@ static int view_input(PyObject *data, const pnl_crypto_encoding *encoding, Py_bu
 static PyObject *hash_update(hash *self, PNL_ARGUMENTS)
 {
     static const pnl_signature signature = {"update", 1, {"data", "input_encoding"}};
-    PyObject *values[2] = {0};
-    const pnl_crypto_encoding *encoding = NULL;
-    Py_buffer view;
+    PyObject *values[2] = {0}, *encode = NULL;
     if (pnl_arguments_parse(&signature, args, count, keywords, values) < 0 ||
-        (pnl_given(values[1]) &&
-         (encoding = pnl_crypto_find_encoding(values[1], "input_encoding", false)) == NULL) ||
-        view_input(values[0], encoding, &view) < 0)
+        (pnl_given(values[1]) && (encode = find_converter(self, values[1], false)) == NULL))
         return NULL;
-    int status = absorb(self, view.buf, (size_t)view.len);
+    Py_buffer view;
+    int status = view_input(values[0], encode, &view);
+    Py_XDECREF(encode);
+    if (status < 0)
+        return NULL;
+    status = absorb(self, view.buf, (size_t)view.len);
     PyBuffer_Release(&view);
     return status < 0 ? NULL : Py_NewRef(self);
 }
@@ -155,34 +179,110 @@ static bool finish(hash *self, unsigned char *output)
                                    EVP_DigestFinal_ex(self->outer, output, NULL));
 }
 
-static int finish_once(hash *self, unsigned char *output)
+/* Borrowed: the digest, which the first call computes. */
+static PyObject *result_of(hash *self)
 {
-    if (lock_unfinished(self) < 0)
-        return -1;
-    bool succeeded = finish(self, output);
+    if (self->result != NULL)
+        return self->result;
+    PyObject *result = PyBytes_FromStringAndSize(NULL, self->output_size);
+    if (result == NULL || lock_unfinished(self) < 0) {
+        Py_XDECREF(result);
+        return NULL;
+    }
+    bool succeeded = finish(self, (unsigned char *)PyBytes_AS_STRING(result));
     free_contexts(self);
     unlock(self);
-    return check_openssl(succeeded);
+    if (succeeded)
+        return self->result = result;
+    Py_DECREF(result);
+    check_openssl(false);
+    return NULL;
+}
+
+/* Writes `size` bytes as ASCII, and returns the length of that. */
+typedef int (*speller)(unsigned char *text, const unsigned char *data, int size);
+
+static int spell_hex(unsigned char *text, const unsigned char *data, int size)
+{
+    for (int i = 0; i < size; i++) {
+        *text++ = "0123456789abcdef"[data[i] >> 4];
+        *text++ = "0123456789abcdef"[data[i] & 15];
+    }
+    return size * 2;
+}
+
+static int spell_base64url(unsigned char *text, const unsigned char *data, int size)
+{
+    EVP_EncodeBlock(text, data, size);
+    int length = (size * 4 + 2) / 3; /* without the padding */
+    for (int i = 0; i < length; i++)
+        text[i] = text[i] == '+' ? '-' : text[i] == '/' ? '_' : text[i];
+    return length;
+}
+
+/* NULL but for the usual cases, in which Python's converter would cost as much as a short hash. */
+static speller find_speller(hash *self, PyObject *encoding)
+{
+    if (self->output_size > EVP_MAX_MD_SIZE)
+        return NULL;
+    if (pnl_is_name(encoding, PNL_NAME(self, hex)))
+        return spell_hex;
+    if (pnl_is_name(encoding, PNL_NAME(self, base64)))
+        return EVP_EncodeBlock;
+    return pnl_is_name(encoding, PNL_NAME(self, base64url)) ? spell_base64url : NULL;
+}
+
+static PyObject *spell_out(speller spell, PyObject *digest)
+{
+    unsigned char letters[2 * EVP_MAX_MD_SIZE];
+    int length =
+        spell(letters, (unsigned char *)PyBytes_AS_STRING(digest), (int)PyBytes_GET_SIZE(digest));
+    return PyUnicode_DecodeASCII((char *)letters, length, NULL);
 }
 
 static PyObject *hash_digest(hash *self, PNL_ARGUMENTS)
 {
     static const pnl_signature signature = {"digest", 0, {"encoding"}};
-    PyObject *name = NULL;
-    const pnl_crypto_encoding *encoding = NULL;
-    if (pnl_arguments_parse(&signature, args, count, keywords, &name) < 0 ||
-        (pnl_given(name) && (encoding = pnl_crypto_find_encoding(name, "encoding", true)) == NULL))
+    PyObject *encoding = Py_None, *decode = NULL, *result = NULL;
+    if (pnl_arguments_parse(&signature, args, count, keywords, &encoding) < 0)
         return NULL;
-    PyObject *result = PyBytes_FromStringAndSize(NULL, self->output_size);
-    if (result == NULL)
+    speller spell = find_speller(self, encoding);
+    if (encoding != Py_None && !spell && (decode = find_converter(self, encoding, true)) == NULL)
         return NULL;
-    unsigned char *output = (unsigned char *)PyBytes_AS_STRING(result);
-    if (finish_once(self, output) < 0)
-        Py_CLEAR(result);
-    else if (encoding != NULL)
-        Py_SETREF(result, encoding->to_text(output, self->output_size));
+    if (self->digest_called) {
+        refuse_finished();
+    } else if ((result = result_of(self)) != NULL) {
+        self->digest_called = true;
+        if (spell != NULL)
+            result = spell_out(spell, result);
+        else
+            result = decode ? PyObject_CallOneArg(decode, result) : Py_NewRef(result);
+    }
+    Py_XDECREF(decode);
     return result;
 }
+
+static int hash_transform(pnl_stream *stream, PyObject *chunk)
+{
+    if (absorb((hash *)stream, (unsigned char *)PyBytes_AS_STRING(chunk),
+               (size_t)PyBytes_GET_SIZE(chunk)) < 0)
+        return -1;
+    return pnl_transform_done(stream, NULL, NULL);
+}
+
+static int hash_flush(pnl_stream *stream)
+{
+    PyObject *result = result_of((hash *)stream);
+    return result ? pnl_transform_flushed(stream, NULL, result) : -1;
+}
+
+static const pnl_stream_ops ops = {
+    .read = pnl_transform_read,
+    .write = pnl_transform_write,
+    .final = pnl_transform_final,
+    .transform = hash_transform,
+    .flush = hash_flush,
+};
 
 static int copy_contexts(hash *self, hash *copy)
 {
@@ -200,7 +300,7 @@ static PyObject *hash_copy(hash *self, PNL_ARGUMENTS)
     PyObject *length = NULL;
     if (pnl_arguments_parse(&signature, args, count, keywords, &length) < 0)
         return NULL;
-    hash *copy = hash_new(Py_TYPE(self), self->outer != NULL);
+    hash *copy = hash_new(self->stream.emitter.state, self->outer != NULL);
     if (copy == NULL)
         return NULL;
     copy->extendable = self->extendable;
@@ -239,7 +339,7 @@ static int begin_keyed(hash *self, const EVP_MD *digest, PyObject *key_object)
 static PyObject *create(pnl_state *state, PyObject *algorithm, PyObject *option, bool keyed)
 {
     EVP_MD *digest = pnl_crypto_find_digest(state, algorithm, "algorithm", keyed);
-    hash *self = digest ? hash_new(state->types.Hash, keyed) : NULL;
+    hash *self = digest ? hash_new(state, keyed) : NULL;
     if (self != NULL) {
         self->output_size = EVP_MD_get_size(digest);
         if ((keyed ? begin_keyed : begin_plain)(self, digest, option) < 0)
@@ -280,8 +380,11 @@ static PyMethodDef methods[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, "A hash or an HMAC in progress, from create_hash or create_hmac."},
-    {Py_tp_dealloc, hash_dealloc},
+    {Py_tp_doc, "A hash or an HMAC in progress, from create_hash or create_hmac. "
+                "As a Transform, it puts out the digest of what is written to it."},
+    {Py_tp_dealloc, pnl_object_dealloc},
+    {Py_tp_traverse, pnl_stream_traverse},
+    {Py_tp_clear, hash_clear},
     {Py_tp_methods, methods},
     {0},
 };
@@ -289,7 +392,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "pynodeloop.crypto.Hash",
     .basicsize = sizeof(hash),
-    .flags = PNL_INTERNAL_TYPE_FLAGS,
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 
@@ -304,7 +407,7 @@ static PyMethodDef functions[] = {
 
 int pnl_crypto_hash_setup(PyObject *module, pnl_state *state)
 {
-    if (pnl_type_add(module, &spec, NULL, &state->types.Hash) < 0)
+    if (pnl_type_add(module, &spec, state->types.Transform, &state->types.Hash) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }
