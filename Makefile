@@ -14,7 +14,7 @@ VENV ?= .venv
 PYTHON ?= $(firstword $(wildcard $(VENV)/bin/python) python3)
 BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
-C_FILES = $(shell find csrc benchmarks tests -name '*.[ch]')
+C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
 .PHONY: run test lint format build bench clean node26 system
 
@@ -24,6 +24,7 @@ run: build
 test: build
 	@$(PYTHON) -m scripts.system test
 	@$(PYTHON) -m scripts.environment $(VENV) test
+	@$(PYTHON) -m scripts.npm
 	$(BIN)/python -m pytest $(TESTS)
 
 lint: system

@@ -37,6 +37,7 @@ curl        curl               curl                 curl           curl     curl
 wrk         wrk                -                    wrk            -        wrk                  wrk
 ab          apache2-utils      httpd-tools          apache2-utils  apache   apache2-utils        httpd
 node        nodejs             nodejs               nodejs         nodejs   nodejs-default       node
+npm         npm                npm                  npm            npm      npm-default          node
 """  # noqa: E501
 
 HEADERS = {
@@ -48,7 +49,7 @@ HEADERS = {
 TO_COMPILE = ("compiler", "pkg-config", "Python.h", *HEADERS)
 GROUPS = {
     "build": (*TO_COMPILE, "venv"),
-    "test": ("curl", "wrk", "ab", "node"),
+    "test": ("curl", "wrk", "ab", "node", "npm"),
     "bench": ("wrk",),
 }
 
