@@ -13,6 +13,7 @@ MIB = 1024 * KIB
 TWICE = Faster(2)
 
 BARE_CALL = Peer("a bare Python call", python("bare_call.py", "call"), WithinMargin(100e-9))
+BARE_CALL_AND_STREAM = Peer(BARE_CALL.name, BARE_CALL.program, WithinMargin(300e-9))
 PYEE = Peer("pyee", python("pyee_emit.py", "emit"))
 AIOFILES = Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"))
 UVICORN = Peer("uvicorn", python("uvicorn_hello.py"))
@@ -60,16 +61,18 @@ CASES = [
     pbkdf2("pbkdf2_sha512_block", 64, "sha512"),
     pbkdf2("pbkdf2_sha256_block", 32, "sha256"),
 
-    workload("immediate_bulk", "`set_immediate`, 100,000 queued and run",
-             "scheduling immediate", TWICE),
-    workload("immediate_small", "the same, 1,000 at a time",
-             "scheduling immediate", batch=1000),
+    # Node's cost depends on how many are pending, through its collector, so several sizes stand.
+    workload("immediate_bulk", "`set_immediate`, a million queued and run",
+             "scheduling immediate", TWICE, batch=1_000_000),
+    workload("immediate_100k", "the same, 100,000 at a time", "scheduling immediate"),
+    workload("immediate_1k", "the same, 1,000 at a time", "scheduling immediate", batch=1000),
     workload("timer_clear", "a timer set and cleared at once",
              "scheduling timer_clear", TWICE),
     workload("timer_clear_bulk", "100,000 timers set, then cleared",
              "scheduling timer_clear_bulk"),
-    workload("timer_fire", "CPU for a timer set and fired, of 100,000",
-             "scheduling timer_fire", TWICE, clock="cpu"),
+    workload("timer_fire", "CPU for a timer set and fired, of a million",
+             "scheduling timer_fire", TWICE, batch=1_000_000, clock="cpu"),
+    workload("timer_fire_100k", "the same, of 100,000", "scheduling timer_fire", clock="cpu"),
     workload("timer_scattered", "the same, with delays from 1 to 100 ms",
              "scheduling timer_scattered", clock="cpu"),
     workload("next_tick", "`next_tick`, 1,000 queued and run",
@@ -82,6 +85,16 @@ CASES = [
              "scheduling await_resolved"),
     workload("emit", "`emit` to one listener, with one argument",
              "scheduling emit", None, BARE_CALL, PYEE),
+
+    workload("stream_transform", "a 16-byte chunk through a `Transform` that calls `done`",
+             "streams transform", None, BARE_CALL_AND_STREAM),
+    workload("stream_transform_returning", "the same, by a function that returns the chunk",
+             "streams transform_returning"),
+    workload("stream_pass_through", "the same, through a `PassThrough`", "streams pass_through"),
+    workload("stream_from", "a chunk of `Readable.from_` an iterator", "streams from_iterator"),
+    workload("stream_from_async", "the same, of an async generator",
+             "streams from_async_generator"),
+    workload("stream_iterate", "a chunk by `async for`", "streams iterate"),
 
     file("read_4k_callback", "`read_file` of 4 KiB, one after another",
          "read_callback", 4 * KIB, TWICE),

@@ -18,6 +18,9 @@ PROGRAMS = Path(__file__).parent / "programs"
 NODE = os.environ.get("NODE") or "node"
 PATIENCE = 120  # seconds before a program counts as hung
 
+# An installed package has its bytecode; compiling at every start would cost time and memory.
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
 
 def ours(script, *args):
     command = Path(sysconfig.get_path("scripts"), "pynodeloop")
@@ -50,7 +53,7 @@ def start(command, cpu=None, **options):
     pin = None if cpu is None else lambda: os.sched_setaffinity(0, {cpu})
     try:
         return subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, preexec_fn=pin, **options
+            command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT, preexec_fn=pin, **options
         )
     except OSError as error:
         raise BenchmarkError(f"cannot start {command[0]}: {error.strerror}") from None

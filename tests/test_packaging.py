@@ -139,20 +139,19 @@ def test_advice_fits_the_platform(manager, uid, command, tmp_path, monkeypatch):
 
 
 def test_set_up_installs_only_what_is_missing(tmp_path, monkeypatch):
-    for name in ("curl", "wrk", "node"):
-        (tmp_path / name).touch(mode=0o755)
+    (tmp_path / "curl").touch(mode=0o755)
     manager = tmp_path / "apk"
     manager.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/log; /bin/cp "$0" {tmp_path}/ab\n')
     manager.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(os, "geteuid", lambda: 0)
-    system.install(system.GROUPS["test"])
-    system.install(system.GROUPS["test"])
+    system.install(["curl", "ab"])
+    system.install(["curl", "ab"])
     assert (tmp_path / "log").read_text() == "add apache2-utils\n"
 
     (tmp_path / "curl").unlink()
     with pytest.raises(SystemExit, match="did not provide: curl"):
-        system.install(system.GROUPS["test"])
+        system.install(["curl", "ab"])
 
 
 def test_a_library_outside_the_system_gets_an_rpath(tmp_path, monkeypatch):

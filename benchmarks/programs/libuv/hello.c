@@ -9,10 +9,10 @@
 
 static const char RESPONSE[] = "HTTP/1.1 200 OK\r\n"
                                "Content-Type: text/plain\r\n"
-                               "Content-Length: 13\r\n"
                                "Date: Thu, 01 Jan 1970 00:00:00 GMT\r\n"
                                "Connection: keep-alive\r\n"
                                "Keep-Alive: timeout=75\r\n"
+                               "Content-Length: 13\r\n"
                                "\r\n"
                                "Hello, world!";
 
