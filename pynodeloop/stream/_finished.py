@@ -49,6 +49,8 @@ class Watch:
         self._stream = stream
         self._report: Callable[[Any], object] | None = report
         self._reader = stream if readable and isinstance(stream, Readable) else None
+        if self._reader is not None and self._reader._is_read_out:
+            self._reader = None
         self._writer = stream if writable and isinstance(stream, Writable) else None
         # The other side may keep the stream open for ever, so only a whole one is seen to close.
         self._awaits_close = (
@@ -56,16 +58,17 @@ class Watch:
             and (readable or not isinstance(stream, Readable))
             and (writable or not isinstance(stream, Writable))
         )
-        self._listeners = {
+        self._listeners: dict[str, Callable[..., None]] = {
             "end": self._on_side_done,
             "finish": self._on_side_done,
             "error": self.conclude,
             "close": self._on_close,
         }
+        if stream.closed or (not self._awaits_close and self._is_over()):
+            self._listeners = {"error": ignore}
+            next_tick(self._on_close)
         for event, listener in self._listeners.items():
             stream.on(event, listener)
-        if stream.closed or (not self._awaits_close and self._is_over()):
-            next_tick(self._on_close)
 
     def conclude(self, error: object = None) -> None:
         """Report now, unless that was done."""

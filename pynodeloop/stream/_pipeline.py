@@ -1,11 +1,12 @@
 """Joining streams, iterables and generator functions, so that they succeed or fail together."""
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from typing import Any
 
 from .._abort import AbortSignal, abort_error, check_signal, on_abort
-from .._errors import AbortError, coded, invalid_type
+from .._errors import AbortError, as_exception, coded, invalid_type
 from .._native import (
     Promise,
     Readable,
@@ -13,17 +14,18 @@ from .._native import (
     Writable,
     check_callback,
     next_tick,
-    run_callback,
     run_error_first,
     spawn,
 )
 from ._finished import PREMATURE_CLOSE, Watch, ignore, premature_close
 from ._sources import from_iterable
+from ._stage import Stage
 
 
 def _is_consequence(error: object) -> bool:
     """Whether the error tells only that a stage was closed, and a later one may tell why."""
-    return isinstance(error, AbortError) or getattr(error, "code", None) == PREMATURE_CLOSE
+    closed = isinstance(error, AbortError | asyncio.CancelledError)
+    return closed or getattr(error, "code", None) == PREMATURE_CLOSE
 
 
 def _check_stages(stages: Sequence[object]) -> None:
@@ -43,31 +45,35 @@ def _check_stages(stages: Sequence[object]) -> None:
             raise invalid_type(name, "a Readable", stage)
 
 
+def _invalid_result(message: str) -> TypeError:
+    return coded(TypeError(message), "ERR_INVALID_RETURN_VALUE")
+
+
 class _Pipeline:
     """Reports once every stage that it waits for is done, and closes the rest at an error."""
 
-    def __init__(self, report: Callable[[Any, Any], object], ends: bool) -> None:
+    def __init__(self, report: Callable[[Any, Any], object]) -> None:
         self._report = report
-        self._ends = ends
         self._error: object = None
         self._value: object = None
+        self._stages: list[Stage] = []
         self._awaited: set[object] = {self}
-        self._watches: list[tuple[Stream, Watch]] = []
-        self._closers: list[Callable[[], object]] = []
+        self._consumer: asyncio.Task[Any] | None = None
         self._forget_signal: Callable[[], object] = ignore
-        self._kept: Stream | None = None
 
-    def start(self, stages: Sequence[Any], signal: AbortSignal | None) -> None:
-        """Join the stages. What a function among them raises is the pipeline's error."""
-        last = stages[-1]
-        if isinstance(last, Writable) and (last._outlives_pipes or not self._ends):
-            self._kept = last
-        for index, stage in enumerate(stages):
-            if isinstance(stage, Stream):
-                self._adopt(stage, is_read=index < len(stages) - 1, is_written=index > 0)
+    def start(self, parts: Sequence[Any], signal: AbortSignal | None, end: bool) -> None:
+        """Join the parts. What a function among them raises is the pipeline's error."""
+        last = len(parts) - 1
+        keeps_last = not end or (isinstance(parts[last], Writable) and parts[last]._outlives_pipes)
+        stages = [
+            self._adopt(part, index < last, index > 0, index == last and keeps_last)
+            if isinstance(part, Stream)
+            else part
+            for index, part in enumerate(parts)
+        ]
         try:
             if signal is not None:
-                self._forget_signal = on_abort(signal, lambda why: self._fail(abort_error(why)))
+                self._forget_signal = on_abort(signal, self._abort)
             if self._error is None:
                 self._join(stages)
         except Exception as error:
@@ -75,101 +81,112 @@ class _Pipeline:
         self._done(self)
 
     def _join(self, stages: Sequence[Any]) -> None:
-        output = self._as_stream(stages[0]() if callable(stages[0]) else stages[0], stages)
-        for index, stage in enumerate(stages[1:], 2):
-            if isinstance(stage, Writable):
-                self._connect(output, stage)
-                output = stage  # type: ignore[assignment]
-            elif index < len(stages):
-                output = self._as_stream(stage(output), stages)
+        first, *rest = stages
+        source = self._as_stage(first() if callable(first) else first)
+        for index, stage in enumerate(rest, 1):
+            source.feeds_function = not isinstance(stage, Stage)
+            if not source.feeds_function:
+                self._connect(source, stage)
+            elif index < len(rest):
+                stage = self._as_stage(stage(source.stream))
             else:
-                self._consume(stage(output))
+                self._consume(stage(source.stream))
+                return
+            stage.upstream, source = source, stage
 
-    def _as_stream(self, source: Any, stages: Sequence[Any]) -> Readable:
+    def _as_stage(self, source: object) -> Stage:
+        if isinstance(source, Stage):
+            return source
         if inspect.iscoroutine(source):
             source.close()
-            raise coded(
-                TypeError("only a pipeline's last function may return rather than yield"),
-                "ERR_INVALID_RETURN_VALUE",
-            )
-        stream = source if isinstance(source, Readable) else from_iterable(source)
-        if not any(stream is stage for stage in stages):
-            self._adopt(stream, is_read=True, is_written=False)
-        return stream
+            raise _invalid_result("only a pipeline's last function may return rather than yield")
+        return self._adopt(source if isinstance(source, Readable) else from_iterable(source))
 
-    def _adopt(self, stream: Stream, is_read: bool, is_written: bool) -> None:
-        """Hear the stream's errors, and see that it does not outlast a failure."""
-        succeeded = False
-
-        def note(error: object) -> None:
-            nonlocal succeeded
-            succeeded = error is None
-
-        def close() -> None:
-            if stream is not self._kept and not succeeded:
-                if is_written:
-                    stream.destroy(self._error)
-                else:
-                    run_callback(stream._abandon, self._error)
-            if not stream.destroyed or not stream._emits_close:
-                for watched, watch in self._watches:
-                    if watched is stream:
-                        self._done(watch)
-
-        self._watches.append((stream, Watch(stream, note, is_read, is_written)))
-        self._closers.append(close)
-        if stream is not self._kept:
-            stream.on("error", self._on_error)
+    def _adopt(
+        self,
+        stream: Stream,
+        is_read: bool = True,
+        is_written: bool = False,
+        stays_open: bool = False,
+    ) -> Stage:
+        stage = Stage(stream, is_read, is_written, stays_open)
+        stage.listen("error", self._on_error)
+        stage.listen("close", lambda: self._on_close(stage))
+        self._stages.append(stage)
+        return stage
 
     def _on_error(self, error: object) -> None:
         if not _is_consequence(error):
             self._fail(error)
 
-    def _wait_for(self, stream: Stream, readable: bool) -> None:
-        def conclude(error: object) -> None:
-            self._done(watch, error)
+    def _on_close(self, stage: Stage) -> None:
+        """A function that has left its source needs nothing more, and its own outcome decides."""
+        stream = stage.stream
+        was_left = isinstance(stream, Readable) and not stream.readable_ended
+        unneeded = stage if stage.feeds_function and was_left and stream.errored is None else None
+        while unneeded is not None:
+            self._dismiss(unneeded)
+            unneeded = unneeded.upstream
 
-        watch = Watch(stream, conclude, readable, not readable)
-        self._watches.append((stream, watch))
+    def _wait_for(self, stage: Stage, *, readable: bool) -> None:
+        def conclude(error: object) -> None:
+            self._done(watch, None if stage.is_dismissed and _is_consequence(error) else error)
+
+        watch = Watch(stage.stream, conclude, readable, not readable)
+        stage.watches.append(watch)
         self._awaited.add(watch)
 
-    def _connect(self, source: Readable, destination: Writable) -> None:
-        def cut_short(error: object) -> None:
-            if error is not None or not source.readable_ended:
-                self._fail(error or premature_close())
+    def _connect(self, before: Stage, after: Stage) -> None:
+        source, destination = before.stream, after.stream
+        assert isinstance(source, Readable)
+        assert isinstance(destination, Writable)
+
+        def cut_short() -> None:
+            if not source.readable_ended and not after.is_dismissed:
+                self._fail(premature_close())
 
         def end() -> None:
-            if not destination.writable_ended:
+            if not after.is_dismissed and not destination.writable_ended:
                 destination.end()
 
+        if destination.errored is not None:
+            raise as_exception(destination.errored)
+        if not destination.writable:
+            message = "a stage of the pipeline is ended or closed already"
+            raise coded(BrokenPipeError(message), "ERR_STREAM_UNABLE_TO_PIPE")
+        after.listen("finish", cut_short)
+        after.listen("close", cut_short)
+        before.piped_into = after
         source._feed(destination)
-        self._watches.append((destination, Watch(destination, cut_short, readable=False)))
-        if destination is not self._kept:
-            if source.readable_ended:
-                next_tick(end)
-            else:
-                source.once("end", end)
-        self._wait_for(source, readable=True)
-        if destination is not self._kept:
-            self._wait_for(destination, readable=False)
+        if source.readable_ended and not after.stays_open:
+            next_tick(end)
+        elif not after.stays_open:
+            before.listen("end", end)
+        self._wait_for(before, readable=True)
+        if not after.stays_open:
+            self._wait_for(after, readable=False)
 
     def _consume(self, result: object) -> None:
         """Wait for what the last function returned."""
         if isinstance(result, AsyncIterable):
-            output = self._as_stream(result, ())
-            self._wait_for(output.resume(), readable=True)
-            return
-        if not isinstance(result, Awaitable):
-            message = "a pipeline's last function must be async, or return an async iterable"
-            raise coded(TypeError(message), "ERR_INVALID_RETURN_VALUE")
+            output = result if isinstance(result, Readable) else from_iterable(result)
+            self._wait_for(self._adopt(output.resume()), readable=True)
+        elif isinstance(result, Awaitable):
+            self._awaited.add(result)
+            spawn(self._await_value(result)).then(
+                lambda: self._done(result), lambda error: self._done(result, error)
+            )
+        else:
+            raise _invalid_result("a pipeline's last function must be async")
 
-        def succeed(value: object) -> None:
-            self._value = value
-            self._done(promise)
+    async def _await_value(self, result: Awaitable[Any]) -> None:
+        self._consumer = asyncio.current_task()
+        self._value = await result
 
-        promise = spawn(result)
-        self._awaited.add(promise)
-        promise.then(succeed, lambda error: self._done(promise, error))
+    def _abort(self, reason: object) -> None:
+        if self._consumer is not None:
+            self._consumer.cancel()
+        self._fail(abort_error(reason))
 
     def _fail(self, error: object) -> None:
         if self._error is None or (_is_consequence(self._error) and not _is_consequence(error)):
@@ -178,8 +195,17 @@ class _Pipeline:
 
     def _close_stages(self) -> None:
         self._forget_signal()
-        while self._closers:
-            self._closers.pop(0)()
+        for stage in self._stages:
+            self._dismiss(stage)
+
+    def _dismiss(self, stage: Stage) -> None:
+        if stage.is_dismissed:
+            return
+        stage.dismiss(self._error)
+        # One that stays open, or closes in silence, gives nothing to wait for.
+        if not (stage.stream.destroyed and stage.stream._emits_close):
+            for watch in stage.watches:
+                self._done(watch)
 
     def _done(self, part: object, error: object = None) -> None:
         if error is not None:
@@ -187,14 +213,11 @@ class _Pipeline:
         if part not in self._awaited:
             return
         self._awaited.remove(part)
-        if self._awaited:
-            return
-        self._close_stages()
-        for stream, watch in self._watches:
-            if not stream.destroyed:
-                watch.remove()
-                stream.off("error", self._on_error)
-        next_tick(self._report, self._error, self._value)
+        if not self._awaited:
+            self._close_stages()
+            for stage in self._stages:
+                stage.release()
+            next_tick(self._report, self._error, self._value)
 
 
 def _takes_callback(stages: Sequence[object]) -> bool:
@@ -233,7 +256,7 @@ def pipeline(
         check_signal(signal)
     if callback is not None:
         check_callback(callback, "callback", 2, "(err, value)")
-        _Pipeline(lambda *outcome: run_error_first(callback, *outcome), end).start(stages, signal)
+        _Pipeline(lambda *outcome: run_error_first(callback, *outcome)).start(stages, signal, end)
         return stages[-1]
     promise, resolve, reject = Promise.with_resolvers()
 
@@ -243,5 +266,5 @@ def pipeline(
         else:
             reject(error)
 
-    _Pipeline(settle, end).start(stages, signal)
+    _Pipeline(settle).start(stages, signal, end)
     return promise

@@ -1,83 +1,22 @@
 """What the stream types call for `async for`, `with`, `async with` and `from_`."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .._errors import as_exception
 from .._native import Promise, Readable, Stream, Writable
-from ._finished import Watch, finished, ignore
+from ._finished import finished, ignore
+from ._iteration import ChunkIterator
 from ._sources import from_iterable
 
 __all__ = ["enter_async", "from_iterable", "iterate", "leave", "leave_async"]
 
 
-class _Reading:
-    """The listeners of one iteration. They must not hold its iterator, whose end is its drop."""
-
-    def __init__(self, stream: Readable) -> None:
-        self._stream = stream
-        self._waiting: list[Callable[[], None]] = []
-        self._over = False
-        self._error: object = None
-        stream.on("readable", self._wake)
-        self._watch = Watch(stream, self._conclude, writable=False)
-
-    def _wake(self) -> None:
-        while self._waiting:
-            self._waiting.pop(0)()
-
-    def _conclude(self, error: object) -> None:
-        self._over, self._error = True, error
-        self._wake()
-
-    async def next(self) -> Any:
-        stream = self._stream
-        while stream.destroyed or (chunk := stream.read()) is None:
-            if self._over:
-                error, self._error = self._error, None
-                self.leave()
-                raise StopAsyncIteration if error is None else as_exception(error)
-            promise, resolve, _ = Promise.with_resolvers()
-            self._waiting.append(resolve)
-            await promise
-        return chunk
-
-    def leave(self) -> None:
-        stream = self._stream
-        if not stream.readable_ended:
-            stream._abandon()
-        if not stream.destroyed:
-            self._watch.remove()
-            stream.off("readable", self._wake)
-            self._conclude(None)
-
-
-class _Iterator:
-    def __init__(self, stream: Readable) -> None:
-        self._reading = _Reading(stream)
-
-    def __aiter__(self) -> "_Iterator":
-        return self
-
-    async def __anext__(self) -> Any:
-        return await self._reading.next()
-
-    async def aclose(self) -> None:
-        self._reading.leave()
-
-    def __del__(self) -> None:
-        try:
-            self._reading.leave()
-        except (RuntimeError, AttributeError):
-            return
-
-
-def iterate(stream: Readable) -> _Iterator:
+def iterate(stream: Readable, destroy_on_return: bool) -> ChunkIterator:
     """Start an `async for`."""
-    return _Iterator(stream)
+    return ChunkIterator(stream, destroy_on_return=destroy_on_return)
 
 
 def _is_consumed(stream: Readable) -> bool:
+    """Whether a pipe, a listener or an iteration reads it."""
     return stream.listener_count("data") + stream.listener_count("readable") > 0
 
 

@@ -1,13 +1,13 @@
 /* A stream's life: construction, failure and destruction. */
 #include "faces/node/stream.h"
 
-void *pnl_stream_new(pnl_loop *loop, PyTypeObject *type, const pnl_stream_ops *ops, pnl_sides sides)
+void *pnl_stream_new_unbound(pnl_state *state, PyTypeObject *type, const pnl_stream_ops *ops,
+                             pnl_sides sides)
 {
-    pnl_stream *stream = pnl_emitter_new(loop->state, type);
+    pnl_stream *stream = pnl_emitter_new(state, type);
     if (stream == NULL)
         return NULL;
     stream->emitter.listeners_changed = pnl_readable_listeners_changed;
-    stream->loop = (pnl_loop *)Py_NewRef(loop);
     stream->ops = ops;
     stream->auto_destroy = stream->emit_close = stream->allow_half_open = true;
     stream->reader.exists = sides & PNL_READABLE;
@@ -15,6 +15,25 @@ void *pnl_stream_new(pnl_loop *loop, PyTypeObject *type, const pnl_stream_ops *o
     stream->writer.exists = sides & PNL_WRITABLE;
     stream->reader.high_water_mark = stream->writer.high_water_mark = PNL_HIGH_WATER_MARK;
     return stream;
+}
+
+void *pnl_stream_new(pnl_loop *loop, PyTypeObject *type, const pnl_stream_ops *ops, pnl_sides sides)
+{
+    pnl_stream *stream = pnl_stream_new_unbound(loop->state, type, ops, sides);
+    if (stream != NULL)
+        stream->loop = (pnl_loop *)Py_NewRef(loop);
+    return stream;
+}
+
+int pnl_stream_bind(pnl_stream *stream)
+{
+    pnl_loop *loop = pnl_loop_current(stream->emitter.state);
+    if (loop == NULL)
+        return -1;
+    /* Making the loop runs Python code, during which another thread may have come first. */
+    if (stream->loop == NULL)
+        stream->loop = (pnl_loop *)Py_NewRef(loop);
+    return pnl_loop_check(stream->loop);
 }
 
 int pnl_stream_traverse(pnl_stream *stream, visitproc visit, void *arg)
@@ -29,6 +48,7 @@ int pnl_stream_traverse(pnl_stream *stream, visitproc visit, void *arg)
     Py_VISIT(stream->loop);
     Py_VISIT(stream->error);
     Py_VISIT(stream->reader.decoder);
+    Py_VISIT(stream->reader.encoding);
     Py_VISIT(stream->reader.pipes);
     Py_VISIT(stream->writer.callbacks);
     Py_VISIT(stream->writer.end_callbacks);
@@ -73,6 +93,13 @@ int pnl_stream_misused(pnl_stream *stream, const char *code, const char *message
 {
     pnl_raise(pnl_error_new(PyExc_RuntimeError, code, "%s", message));
     return pnl_stream_end_raised(stream, pnl_stream_fail);
+}
+
+int pnl_stream_ended_twice(pnl_stream *stream, PyObject *error)
+{
+    if (error != NULL)
+        return pnl_stream_fail(stream, error);
+    return pnl_stream_misused(stream, "ERR_MULTIPLE_CALLBACK", "done() was called twice");
 }
 
 static void remember(pnl_stream *stream, PyObject *error)
@@ -138,12 +165,25 @@ int pnl_stream_destroy(pnl_stream *stream, PyObject *error)
     return stream->constructing ? 0 : run_destroy(stream, error);
 }
 
-int pnl_stream_fail(pnl_stream *stream, PyObject *error)
+static int fail(pnl_stream *stream, PyObject *error, bool now)
 {
     if (stream->destroyed || stream->auto_destroy)
         return pnl_stream_destroy(stream, error);
     remember(stream, error);
-    return pnl_tick(stream->loop, emit_error, stream, error);
+    if (pnl_writable_reject_drain(stream) < 0)
+        return -1;
+    return now ? emit_error(stream->loop, (PyObject *)stream, error)
+               : pnl_tick(stream->loop, emit_error, stream, error);
+}
+
+int pnl_stream_fail(pnl_stream *stream, PyObject *error)
+{
+    return fail(stream, error, false);
+}
+
+int pnl_stream_fail_now(pnl_stream *stream, PyObject *error)
+{
+    return fail(stream, error, true);
 }
 
 int pnl_stream_abandon(pnl_stream *stream)
@@ -165,19 +205,20 @@ static int after_construct(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject
 {
     pnl_stream *stream = (pnl_stream *)target;
     stream->constructing = false;
+    stream->constructed = true;
     if (stream->destroyed)
         return run_destroy(stream, stream->error ? stream->error : error);
     if (error != NULL)
         return pnl_stream_fail(stream, error);
     if (stream->reader.wants_notice && pnl_readable_fill_later(stream) < 0)
         return -1;
-    return pnl_writable_proceed(stream);
+    return pnl_writable_begin(stream);
 }
 
 int pnl_stream_constructed(pnl_stream *stream, PyObject *error)
 {
     if (!stream->construct_called)
-        return pnl_stream_misused(stream, "ERR_MULTIPLE_CALLBACK", "done() was called twice");
+        return pnl_stream_ended_twice(stream, error);
     stream->construct_called = false;
     return pnl_tick(stream->loop, after_construct, stream, error);
 }
@@ -193,7 +234,8 @@ static int run_construct(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *
 
 int pnl_stream_construct(pnl_stream *stream)
 {
-    if (stream->constructing || stream->destroyed || stream->ops->construct == NULL)
+    if (stream->constructing || stream->constructed || stream->destroyed ||
+        stream->ops->construct == NULL)
         return 0;
     stream->constructing = true;
     return pnl_tick(stream->loop, run_construct, stream, NULL);

@@ -50,7 +50,7 @@ typedef struct {
     Py_ssize_t length, high_water_mark;
     PyObject *decoder, *encoding;
     PyObject *pipes; /* NULL or a list */
-    uint8_t flow;
+    uint8_t flow, notices_queued;
     bool exists : 1, object_mode : 1;
     bool fetching : 1; /* the read operation has been called, and has not pushed */
     bool in_call : 1;  /* a push now would be inside the read operation, so it only buffers */
@@ -86,7 +86,7 @@ struct pnl_stream {
     pnl_reader reader;
     pnl_writer writer;
     Py_ssize_t length_before_transform;
-    bool constructing : 1, construct_called : 1;
+    bool constructing : 1, construct_called : 1, constructed : 1;
     bool destroyed : 1, destroying : 1, closed : 1, error_emitted : 1, close_emitted : 1;
     bool destroyed_by_user : 1;
     bool auto_destroy : 1, emit_close : 1, allow_half_open : 1;
@@ -104,6 +104,17 @@ int pnl_stream_setup(PyObject *module, pnl_state *state);
 /* stream.c: what both sides share. A subtype's tp_traverse and tp_clear end with these two. */
 void *pnl_stream_new(pnl_loop *loop, PyTypeObject *type, const pnl_stream_ops *ops,
                      pnl_sides sides);
+/* For an object that is seldom used as a stream: it has no loop until pnl_stream_check. */
+void *pnl_stream_new_unbound(pnl_state *state, PyTypeObject *type, const pnl_stream_ops *ops,
+                             pnl_sides sides);
+int pnl_stream_bind(pnl_stream *stream);
+
+/* The entry check of a call from Python. */
+static inline int pnl_stream_check(pnl_stream *stream)
+{
+    return stream->loop ? pnl_loop_check(stream->loop) : pnl_stream_bind(stream);
+}
+
 int pnl_stream_traverse(pnl_stream *stream, visitproc visit, void *arg);
 int pnl_stream_clear(pnl_stream *stream);
 /* Queues the construct operation; reads, writes and destruction wait for it. */
@@ -113,6 +124,8 @@ int pnl_stream_destroy(pnl_stream *stream, PyObject *error);
 int pnl_stream_destroyed(pnl_stream *stream, PyObject *error);
 /* Destroys the stream with the error, or only emits that where auto_destroy is off. */
 int pnl_stream_fail(pnl_stream *stream, PyObject *error);
+/* The same, from a tick or the loop: an error that is only emitted does not wait for a tick. */
+int pnl_stream_fail_now(pnl_stream *stream, PyObject *error);
 int pnl_stream_abandon(pnl_stream *stream);
 /* Destroys the stream if auto_destroy is on and both of its sides are done. */
 int pnl_stream_side_done(pnl_stream *stream);
@@ -121,6 +134,8 @@ int pnl_stream_side_done(pnl_stream *stream);
 int pnl_stream_end_raised(pnl_stream *stream, int (*end)(pnl_stream *, PyObject *));
 /* pnl_stream_fail with a new RuntimeError. */
 int pnl_stream_misused(pnl_stream *stream, const char *code, const char *message);
+/* Fails the stream for an operation that ended again, with the error if it had one. */
+int pnl_stream_ended_twice(pnl_stream *stream, PyObject *error);
 
 /* stream_readable.c. push and unshift return whether more is wanted, and a NULL chunk is the end.
  */
@@ -139,6 +154,7 @@ int pnl_readable_listeners_changed(pnl_emitter *emitter, PyObject *event, bool a
 
 /* stream_chunks.c: the reader's buffer. */
 PyObject *pnl_chunk_encode(PyObject *value, PyObject *encoding);
+int pnl_chunk_refuse_none(void);
 Py_ssize_t pnl_chunk_length(bool object_mode, PyObject *chunk);
 int pnl_chunks_add(pnl_reader *reader, PyObject *chunk, bool in_front);
 Py_ssize_t pnl_chunks_first_length(const pnl_reader *reader);
@@ -154,9 +170,14 @@ int pnl_writable_written(pnl_stream *stream, PyObject *error);
 int pnl_writable_finalized(pnl_stream *stream, PyObject *error);
 /* Starts what is queued, once nothing holds it back any more. */
 int pnl_writable_proceed(pnl_stream *stream);
+/* The same once it is constructed, when a stream that was ended finishes at once. */
+int pnl_writable_begin(pnl_stream *stream);
 /* Tells those who wait that the stream was destroyed. */
 int pnl_writable_abort(pnl_stream *stream);
+/* Fails the write in flight, if there is one, of a stream that has been destroyed. */
+int pnl_writable_cancel(pnl_stream *stream);
 PyObject *pnl_writable_drain(pnl_stream *stream);
+int pnl_writable_reject_drain(pnl_stream *stream);
 
 static inline bool pnl_writable_is_open(const pnl_stream *stream)
 {
@@ -184,6 +205,11 @@ pnl_stream *pnl_stream_sole_destination(pnl_stream *source);
 PyObject *pnl_user_stream_new(PyTypeObject *type, PyObject *args, PyObject *keywords);
 int pnl_user_stream_init(pnl_stream *stream, PyObject *args, PyObject *keywords);
 bool pnl_stream_is_users(const pnl_stream *stream);
+/* Whether it would ever call the function that an option such as "read" gives. */
+bool pnl_user_stream_calls(const pnl_stream *stream, const char *name);
+
+/* stream_iterator.c */
+int pnl_iterator_stream_setup(PyObject *module, pnl_state *state);
 
 /* stream_options.c: applies Node's options, such as high_water_mark, from a dict or NULL. */
 int pnl_stream_configure(pnl_stream *stream, PyObject *options);

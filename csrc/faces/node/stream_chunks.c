@@ -19,6 +19,12 @@ PyObject *pnl_chunk_encode(PyObject *value, PyObject *encoding)
     return chunk;
 }
 
+int pnl_chunk_refuse_none(void)
+{
+    return pnl_raise(
+        pnl_error_new(PyExc_TypeError, "ERR_STREAM_NULL_VALUES", "chunk cannot be None"));
+}
+
 Py_ssize_t pnl_chunk_length(bool object_mode, PyObject *chunk)
 {
     if (!object_mode && PyBytes_Check(chunk))

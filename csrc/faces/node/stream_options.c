@@ -20,7 +20,8 @@ static int sides_of(const char *name, const char *option)
 static int set_object_mode(pnl_stream *stream, int sides)
 {
     /* Native operations count on bytes, and lengths on the mode that they were measured in. */
-    if (stream->reader.length > 0 || stream->writer.length > 0 || !pnl_stream_is_users(stream)) {
+    if (stream->reader.length > 0 || stream->writer.queue.count > 0 || stream->writer.writing ||
+        !pnl_stream_is_users(stream)) {
         PyErr_SetString(PyExc_ValueError, "this stream cannot change to object mode");
         return -1;
     }
@@ -58,17 +59,6 @@ static int set_function(pnl_stream *stream, PyObject *name, const char *text, Py
     return status;
 }
 
-static bool names_function(PyObject *name)
-{
-    static const char *const functions[] = {"construct", "read",    "write",     "writev",
-                                            "final",     "destroy", "transform", "flush"};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(functions); i++) {
-        if (is(name, functions[i]))
-            return true;
-    }
-    return false;
-}
-
 static int set_flag(pnl_stream *stream, PyObject *name, PyObject *value)
 {
     int on = PyObject_IsTrue(value);
@@ -89,28 +79,32 @@ static int set_flag(pnl_stream *stream, PyObject *name, PyObject *value)
     return 0;
 }
 
-static int apply(pnl_stream *stream, PyObject *name, PyObject *value, bool modes)
+/* Object mode sets a high-water mark that another option may replace, and a signal that is aborted
+   already destroys the stream, which must be complete by then. */
+typedef enum { MODES, ORDINARY, SIGNAL } option_round;
+
+static int apply(pnl_stream *stream, PyObject *name, PyObject *value, option_round round)
 {
     const char *text = PyUnicode_AsUTF8(name);
     if (text == NULL)
         return -1;
     int sides = sides_of(text, "object_mode");
-    if (value == Py_None || modes != (sides != 0))
+    if (value == Py_None || round != (sides ? MODES : is(name, "signal") ? SIGNAL : ORDINARY))
         return 0;
-    if (modes) {
+    if (round == MODES) {
         int on = PyObject_IsTrue(value);
         return on > 0 ? set_object_mode(stream, sides) : on;
     }
     if ((sides = sides_of(text, "high_water_mark")) != 0)
         return set_high_water_mark(stream, sides, text, value);
-    if (names_function(name) && pnl_stream_is_users(stream))
+    if (pnl_user_stream_calls(stream, text))
         return set_function(stream, name, text, value);
     if (is(name, "encoding"))
         return pnl_readable_set_encoding(stream, value);
     if (is(name, "default_encoding"))
         return pnl_discard(
             PyObject_CallMethod((PyObject *)stream, "set_default_encoding", "(O)", value));
-    if (is(name, "signal"))
+    if (round == SIGNAL)
         return pnl_discard(
             pnl_call_python("pynodeloop.stream", "add_abort_signal", "OO", value, stream));
     return set_flag(stream, name, value);
@@ -122,12 +116,10 @@ int pnl_stream_configure(pnl_stream *stream, PyObject *options)
         return 0;
     PyObject *items = PyDict_Items(options);
     int status = items ? 0 : -1;
-    /* Object mode comes first, since it sets the high-water mark that another option may replace.
-     */
-    for (int modes = 1; modes >= 0; modes--) {
+    for (option_round round = MODES; round <= SIGNAL; round++) {
         for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(items); i++) {
             PyObject *item = PyList_GET_ITEM(items, i);
-            status = apply(stream, PyTuple_GET_ITEM(item, 0), PyTuple_GET_ITEM(item, 1), modes);
+            status = apply(stream, PyTuple_GET_ITEM(item, 0), PyTuple_GET_ITEM(item, 1), round);
         }
     }
     Py_XDECREF(items);

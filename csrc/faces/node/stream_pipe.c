@@ -9,6 +9,7 @@ typedef struct {
     pnl_stream *source, *destination;
     PyObject *listeners[LISTENER_COUNT]; /* NULL where not added */
     bool ends, abandons, blocked, connected;
+    bool shared; /* the source has had another destination since this one last blocked it alone */
 } pipe_link;
 
 static int listen_for(pipe_link *self, int which, pnl_listen_flags flags);
@@ -53,6 +54,7 @@ static int block(pipe_link *self)
     if (!self->connected)
         return 0;
     self->blocked = true;
+    self->shared = self->shared && count_pipes(self->source) > 1;
     if (self->listeners[DRAIN] == NULL && listen_for(self, DRAIN, PNL_APPEND) < 0)
         return -1;
     return pnl_readable_pause(self->source);
@@ -65,6 +67,7 @@ static int disconnect(pipe_link *self)
     if (!self->connected)
         return 0;
     self->connected = false;
+    bool releases = self->blocked || (self->shared && self->listeners[DRAIN] != NULL);
     int status = 0;
     for (Py_ssize_t i = count_pipes(source) - 1; status == 0 && i >= 0; i--) {
         if (pipe_at(source, i) == self)
@@ -79,7 +82,7 @@ static int disconnect(pipe_link *self)
             status = pnl_emitter_remove(emitter_of(self, which), event_of(self, which), listener);
         Py_XDECREF(listener);
     }
-    if (status < 0 || (self->blocked && unblock(self) < 0))
+    if (status < 0 || (releases && unblock(self) < 0))
         return -1;
     return pnl_notify(self->destination, PNL_NAME(source, unpipe), (PyObject *)source);
 }
@@ -113,10 +116,9 @@ static int forward(pipe_link *self, PyObject *chunk)
     pnl_stream *destination = self->destination;
     PyObject *has_room =
         PyObject_CallMethodOneArg((PyObject *)destination, PNL_NAME(destination, write), chunk);
-    if (has_room == NULL)
-        return pnl_stream_end_raised(destination, pnl_stream_destroy);
-    bool full = has_room == Py_False;
-    Py_DECREF(has_room);
+    bool full = has_room == Py_False || (has_room == NULL && destination->destroyed);
+    if (pnl_discard(has_room) < 0 && pnl_stream_end_raised(destination, pnl_stream_destroy) < 0)
+        return -1;
     return full ? block(self) : 0;
 }
 
@@ -160,11 +162,8 @@ static PyObject *on_event(pipe_link *self, int which, PyObject *argument)
     case ERROR:
         status = destination_failed(self, argument);
         break;
-    case CLOSE:
-        status = lose_destination(self);
-        break;
     default:
-        status = disconnect(self);
+        status = lose_destination(self);
     }
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
@@ -200,6 +199,8 @@ static int connect_pipe(pipe_link *self)
     if (PyList_Append(source->reader.pipes, (PyObject *)self) < 0)
         return -1;
     self->connected = true;
+    if (count_pipes(source) > 1)
+        self->shared = pipe_at(source, 0)->shared = true;
     if (destination->close_emitted)
         return lose_destination(self);
     int status = source->reader.end_emitted ? pnl_tick(source->loop, end_destination, self, NULL)

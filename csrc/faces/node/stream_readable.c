@@ -3,6 +3,9 @@
 #include "faces/node/stream.h"
 
 #define UNSPECIFIED (-1)
+/* A source that answers at once asks for a notice with each chunk, and no tick runs until it has
+   ended. Those past the first few tell nothing new, and would take memory without bound. */
+#define MOST_NOTICES_QUEUED 32
 
 static bool is_broken(const pnl_stream *stream)
 {
@@ -30,9 +33,8 @@ static int flow(pnl_stream *stream)
     return 0;
 }
 
-static int give_notice(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
+static int give_notice(pnl_stream *stream)
 {
-    pnl_stream *stream = (pnl_stream *)target;
     pnl_reader *reader = &stream->reader;
     if (!is_broken(stream) && (reader->length > 0 || reader->at_eof)) {
         int status = pnl_notify(stream, PNL_NAME(stream, readable), NULL);
@@ -45,13 +47,23 @@ static int give_notice(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py
     return flow(stream);
 }
 
+static int notice_due(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    pnl_stream *stream = (pnl_stream *)target;
+    stream->reader.notices_queued--;
+    return give_notice(stream);
+}
+
 static int give_notice_later(pnl_stream *stream)
 {
-    stream->reader.wants_notice = false;
-    if (stream->reader.notice_given)
+    pnl_reader *reader = &stream->reader;
+    bool needless = reader->notice_given || reader->notices_queued == MOST_NOTICES_QUEUED;
+    reader->wants_notice = false;
+    reader->notice_given = true;
+    if (needless)
         return 0;
-    stream->reader.notice_given = true;
-    return pnl_tick(stream->loop, give_notice, stream, NULL);
+    reader->notices_queued++;
+    return pnl_tick(stream->loop, notice_due, stream, NULL);
 }
 
 static int fill(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
@@ -156,12 +168,12 @@ static int reach_eof(pnl_stream *stream)
     if (reader->at_eof)
         return 0;
     if (reader->decoder != NULL && add_decoded(stream, NULL, true) < 0)
-        return -1;
+        return pnl_stream_end_raised(stream, pnl_stream_fail);
     reader->at_eof = true;
     if (!reader->in_call) {
         reader->wants_notice = false;
         reader->notice_given = true;
-        return give_notice(stream->loop, (PyObject *)stream, NULL);
+        return give_notice(stream);
     }
     if (reader->flow == PNL_FLOWING || reader->wants_notice || reader->has_readable_listener)
         return give_notice_later(stream);
@@ -188,8 +200,8 @@ int pnl_readable_push(pnl_stream *stream, PyObject *chunk)
     reader->fetching = false;
     chunk =
         reader->decoder && PyBytes_Check(chunk) ? decode(stream, chunk, false) : Py_NewRef(chunk);
-    if (chunk == NULL)
-        return -1;
+    if (chunk == NULL) /* A peer's bytes may fail its stream, but not the program. */
+        return pnl_stream_end_raised(stream, pnl_stream_fail);
     int status =
         is_empty(reader, chunk) ? pnl_readable_fill_later(stream) : deliver(stream, chunk, false);
     Py_DECREF(chunk);
@@ -261,17 +273,27 @@ static PyObject *none_unless_failed(int status)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static Py_ssize_t power_of_two_from(Py_ssize_t least)
+{
+    Py_ssize_t power = 1;
+    while (power < least && power <= PY_SSIZE_T_MAX / 2)
+        power *= 2;
+    return power;
+}
+
 PyObject *pnl_readable_read(pnl_stream *stream, Py_ssize_t size)
 {
     pnl_reader *reader = &stream->reader;
-    if (size > reader->high_water_mark && !reader->object_mode)
-        reader->high_water_mark = size;
+    if (size > reader->high_water_mark)
+        reader->high_water_mark = power_of_two_from(size);
     if (size != 0)
         reader->notice_given = reader->eof_unannounced = false;
     if (reader->at_eof && reader->length == 0)
         return none_unless_failed(end_later(stream));
     if (size == 0 && reader->wants_notice && !wants_more(reader))
         return none_unless_failed(give_notice_later(stream));
+    if (size == 0 && reader->at_eof)
+        Py_RETURN_NONE;
     if (should_fetch(stream, available(reader, size)) && fetch(stream) < 0)
         return NULL;
 
@@ -331,6 +353,10 @@ int pnl_readable_pause(pnl_stream *stream)
 int pnl_readable_set_encoding(pnl_stream *stream, PyObject *encoding)
 {
     pnl_reader *reader = &stream->reader;
+    /* A new decoder would lose the part of a character that this one holds. */
+    if (reader->encoding != NULL && PyUnicode_CheckExact(encoding) &&
+        PyUnicode_Compare(reader->encoding, encoding) == 0)
+        return 0;
     PyObject *decoder = pnl_call_python("pynodeloop._encoding", "new_decoder", "(O)", encoding);
     if (decoder == NULL)
         return -1;
@@ -387,7 +413,9 @@ int pnl_readable_listeners_changed(pnl_emitter *emitter, PyObject *event, bool a
     bool is_data = pnl_is_name(event, PNL_NAME(stream, data));
     if (!reader->exists || !(is_data || pnl_is_name(event, PNL_NAME(stream, readable))))
         return 0;
-    if (pnl_loop_check(stream->loop) < 0)
+    if (!added && !stream->loop->open)
+        return 0;
+    if (pnl_stream_check(stream) < 0)
         return -1;
     if (!is_data)
         return added ? start_noticing(stream) : pnl_tick(stream->loop, choose_flow, stream, NULL);

@@ -32,7 +32,7 @@ int pnl_transform_done(pnl_stream *stream, PyObject *error, PyObject *chunk)
 {
     pnl_reader *reader = &stream->reader;
     if (!stream->transforming)
-        return pnl_stream_misused(stream, "ERR_MULTIPLE_CALLBACK", "done() was called twice");
+        return pnl_stream_ended_twice(stream, error);
     stream->transforming = false;
     if (error != NULL)
         return pnl_writable_written(stream, error);
@@ -50,7 +50,7 @@ int pnl_transform_done(pnl_stream *stream, PyObject *error, PyObject *chunk)
 int pnl_transform_flushed(pnl_stream *stream, PyObject *error, PyObject *chunk)
 {
     if (!stream->flushing)
-        return pnl_stream_misused(stream, "ERR_MULTIPLE_CALLBACK", "done() was called twice");
+        return pnl_stream_ended_twice(stream, error);
     stream->flushing = false;
     if (error == NULL && ((chunk != NULL && pnl_readable_push(stream, chunk) < 0) ||
                           pnl_readable_push(stream, NULL) < 0))

@@ -20,7 +20,7 @@ static PyObject *bool_unless_failed(int status)
 static int check_side(pnl_stream *self, bool exists)
 {
     if (exists)
-        return pnl_loop_check(self->loop);
+        return pnl_stream_check(self);
     PyErr_Format(PyExc_TypeError, "%s does not go in that direction", Py_TYPE(self)->tp_name);
     return -1;
 }
@@ -43,7 +43,7 @@ static PyObject *stream_destroy(pnl_stream *self, PNL_ARGUMENTS)
         return NULL;
     if (self->destroyed)
         return Py_NewRef(self);
-    if (pnl_loop_check(self->loop) < 0)
+    if (pnl_stream_check(self) < 0)
         return NULL;
     self->destroyed_by_user = true;
     return self_unless_failed(self, pnl_stream_destroy(self, pnl_given(error) ? error : NULL));
@@ -54,9 +54,9 @@ static PyObject *stream_abandon(pnl_stream *self, PyObject *args)
     PyObject *error = NULL;
     if (!PyArg_UnpackTuple(args, "_abandon", 0, 1, &error))
         return NULL;
-    if (!self->loop->open)
+    if (self->loop != NULL && !self->loop->open)
         Py_RETURN_NONE;
-    if (pnl_loop_check(self->loop) < 0)
+    if (pnl_stream_check(self) < 0)
         return NULL;
     bool fails = pnl_given(error) && self->ops->abandon == NULL;
     int status = fails ? pnl_stream_destroy(self, error) : pnl_stream_abandon(self);
@@ -85,7 +85,16 @@ static PyObject *stream_aexit(pnl_stream *self, PyObject *args)
 
 static PyObject *readable_aiter(pnl_stream *self)
 {
-    return pnl_call_python(PROTOCOLS, "iterate", "(O)", self);
+    return pnl_call_python(PROTOCOLS, "iterate", "OO", self, Py_True);
+}
+
+static PyObject *readable_iterator(pnl_stream *self, PNL_ARGUMENTS)
+{
+    static const pnl_signature signature = {"iterator", 0, {"destroy_on_return"}};
+    PyObject *abandons = Py_True;
+    if (pnl_arguments_parse(&signature, args, count, keywords, &abandons) < 0)
+        return NULL;
+    return pnl_call_python(PROTOCOLS, "iterate", "OO", self, abandons);
 }
 
 static PyObject *readable_from(PyObject *Py_UNUSED(unbound), PyObject *args, PyObject *options)
@@ -382,6 +391,9 @@ static PyMethodDef readable_methods[] = {
     {"_feed", PNL_METHOD(readable_feed), METH_O, "As pipe(), but it ends and closes nothing."},
     {"unpipe", PNL_METHOD(readable_unpipe), PNL_FASTCALL,
      "unpipe($self, destination=None)\n--\n\nUndo one pipe(), or all. Returns self."},
+    {"iterator", PNL_METHOD(readable_iterator), PNL_FASTCALL,
+     "iterator($self, destroy_on_return=True)\n--\n\n"
+     "An iterator for `async for`. With False, leaving it early keeps the stream open."},
     {"from_", PNL_METHOD(readable_from), METH_VARARGS | METH_KEYWORDS | METH_STATIC,
      "from_(iterable, /, **options)\n--\n\nA Readable of the items of a plain or async iterable."},
     {0},
@@ -484,5 +496,5 @@ int pnl_stream_setup(PyObject *module, pnl_state *state)
         add_type(module, "pynodeloop.stream.PassThrough", pass_through_slots,
                  state->types.Transform, &state->types.PassThrough) < 0)
         return -1;
-    return pnl_pipe_setup(module, state);
+    return pnl_pipe_setup(module, state) < 0 ? -1 : pnl_iterator_stream_setup(module, state);
 }

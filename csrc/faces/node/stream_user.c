@@ -2,6 +2,7 @@
 
    A function is offered `done` as its last argument. One that does not take it is done when it
    returns, or when the coroutine that it returns has finished, and its result is done's value. */
+#include "core/task.h"
 #include "faces/node/stream.h"
 
 typedef int (*ending)(pnl_stream *, PyObject *error, PyObject *value);
@@ -69,6 +70,16 @@ static int end_final(pnl_stream *stream, PyObject *error, PyObject *Py_UNUSED(va
     return pnl_writable_finalized(stream, error);
 }
 
+/* A transform's _final comes before its _flush. */
+static int end_transform_final(pnl_stream *stream, PyObject *error, PyObject *Py_UNUSED(value))
+{
+    if (error != NULL || !stream->writer.finalizing || stream->flushing)
+        return pnl_writable_finalized(stream, error);
+    if (pnl_transform_final(stream) == 0)
+        return 0;
+    return pnl_stream_end_raised(stream, pnl_writable_finalized);
+}
+
 static int end_destroy(pnl_stream *stream, PyObject *error, PyObject *Py_UNUSED(value))
 {
     return pnl_stream_destroyed(stream, error);
@@ -105,6 +116,7 @@ OPERATION(constructing, end_construct)
 OPERATION(reading, end_read)
 OPERATION(writing, end_write)
 OPERATION(finalizing, end_final)
+OPERATION(finalizing_transform, end_transform_final)
 OPERATION(destroying, end_destroy)
 OPERATION(cleaning_up, end_cleanup)
 OPERATION(transforming, end_transform)
@@ -134,8 +146,7 @@ static int perform(pnl_stream *stream, operation *self, PyObject *function, PyOb
     PyObject *result =
         !has_done || args[count] ? pnl_callback_call(function, args, count + has_done) : NULL;
     int status = result ? 0 : -1;
-    if (result != NULL && (PyCoro_CheckExact(result) ||
-                           (!has_done && Py_IS_TYPE(result, stream->emitter.state->types.Promise))))
+    if (result != NULL && (has_done ? PyCoro_CheckExact(result) : pnl_is_awaitable(result)))
         status = follow_awaitable(stream, self, result, has_done);
     else if (result != NULL && !has_done)
         status = self->end(stream, NULL, pnl_given(result) ? result : NULL);
@@ -210,6 +221,15 @@ static int user_final(pnl_stream *stream)
     return perform(stream, &finalizing, function, args, 0);
 }
 
+static int user_transform_final(pnl_stream *stream)
+{
+    PyObject *function, *args[1];
+    int found = find(stream, PNL_NAME(stream, _final), &function);
+    if (found <= 0)
+        return found < 0 ? -1 : pnl_transform_final(stream);
+    return perform(stream, &finalizing_transform, function, args, 0);
+}
+
 static int user_destroy(pnl_stream *stream, PyObject *error)
 {
     PyObject *function, *args[2] = {error ? error : Py_None};
@@ -238,7 +258,11 @@ static int user_flush(pnl_stream *stream)
 
 static int pass_through(pnl_stream *stream, PyObject *chunk)
 {
-    return end_transform(stream, NULL, chunk);
+    PyObject *function, *args[3] = {chunk, encoding_of(stream, chunk)};
+    int found = find(stream, PNL_NAME(stream, _transform), &function);
+    if (found <= 0)
+        return found < 0 ? -1 : end_transform(stream, NULL, chunk);
+    return perform(stream, &transforming, function, args, 2);
 }
 
 static const pnl_stream_ops plain_ops = {
@@ -254,7 +278,7 @@ static const pnl_stream_ops plain_ops = {
         .construct = user_construct,                                                               \
         .read = pnl_transform_read,                                                                \
         .write = pnl_transform_write,                                                              \
-        .final = pnl_transform_final,                                                              \
+        .final = user_transform_final,                                                             \
         .destroy = user_destroy,                                                                   \
         .transform = function,                                                                     \
         .flush = user_flush,                                                                       \
@@ -283,6 +307,22 @@ bool pnl_stream_is_users(const pnl_stream *stream)
     return stream->ops->construct == user_construct;
 }
 
+bool pnl_user_stream_calls(const pnl_stream *stream, const char *name)
+{
+    bool transforms = stream->ops->transform != NULL;
+    if (!pnl_stream_is_users(stream))
+        return false;
+    if (strcmp(name, "transform") == 0 || strcmp(name, "flush") == 0)
+        return transforms;
+    if (strcmp(name, "read") == 0)
+        return stream->reader.exists && !transforms;
+    if (strcmp(name, "write") == 0 || strcmp(name, "writev") == 0)
+        return stream->writer.exists && !transforms;
+    if (strcmp(name, "final") == 0)
+        return stream->writer.exists;
+    return strcmp(name, "construct") == 0 || strcmp(name, "destroy") == 0;
+}
+
 static int has_function(pnl_stream *stream, PyObject *name)
 {
     PyObject *function;
@@ -298,7 +338,7 @@ int pnl_user_stream_init(pnl_stream *stream, PyObject *args, PyObject *keywords)
                      Py_TYPE(stream)->tp_name);
         return -1;
     }
-    if (pnl_loop_check(stream->loop) < 0 || pnl_stream_configure(stream, keywords) < 0)
+    if (pnl_stream_check(stream) < 0 || pnl_stream_configure(stream, keywords) < 0)
         return -1;
     if (!pnl_stream_is_users(stream))
         return 0;

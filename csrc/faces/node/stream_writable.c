@@ -7,7 +7,7 @@ PyObject *pnl_stream_chunk(pnl_stream *stream, PyObject *value, PyObject *encodi
 {
     pnl_writer *writer = &stream->writer;
     if (value == Py_None) {
-        pnl_raise(pnl_error_new(PyExc_TypeError, "ERR_STREAM_NULL_VALUES", "chunk cannot be None"));
+        pnl_chunk_refuse_none();
         return NULL;
     }
     if (writer->object_mode || (writer->keeps_strings && PyUnicode_Check(value)))
@@ -103,7 +103,7 @@ static int fail_queue(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_
     return status;
 }
 
-static int reject_drained(pnl_stream *stream)
+int pnl_writable_reject_drain(pnl_stream *stream)
 {
     if (stream->writer.drained == NULL)
         return 0;
@@ -115,7 +115,7 @@ static int reject_drained(pnl_stream *stream)
 
 int pnl_writable_abort(pnl_stream *stream)
 {
-    if (reject_drained(stream) < 0)
+    if (pnl_writable_reject_drain(stream) < 0)
         return -1;
     if (stream->writer.queue.count == 0 && stream->writer.end_callbacks == NULL)
         return 0;
@@ -131,7 +131,7 @@ static int start_write(pnl_stream *stream, PyObject *const *chunks, Py_ssize_t c
     writer->writing = writer->in_call = true;
     writer->unreported++;
     int status = stream->ops->write(stream, chunks, count);
-    if (status < 0 && writer->writing)
+    if (status < 0 && (writer->writing || !stream->destroyed))
         status = pnl_stream_end_raised(stream, pnl_writable_written);
     writer->in_call = false;
     return status;
@@ -202,14 +202,19 @@ static int report_written(pnl_loop *loop, PyObject *target, PyObject *callbacks)
     return stream->destroyed ? fail_queue(loop, target, NULL) : try_finish(stream);
 }
 
-static int report_failed(pnl_loop *loop, PyObject *target, PyObject *callbacks)
+static int report_failed(pnl_stream *stream, PyObject *callbacks, PyObject *error)
+{
+    stream->writer.unreported--;
+    call_all(stream, callbacks, error);
+    if (fail_queue(stream->loop, (PyObject *)stream, NULL) < 0)
+        return -1;
+    return pnl_stream_fail_now(stream, stream->error);
+}
+
+static int failure_due(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *callbacks)
 {
     pnl_stream *stream = (pnl_stream *)target;
-    stream->writer.unreported--;
-    call_all(stream, callbacks, stream->error);
-    if (fail_queue(loop, target, NULL) < 0 || reject_drained(stream) < 0)
-        return -1;
-    return pnl_stream_fail(stream, stream->error);
+    return report_failed(stream, callbacks, stream->error);
 }
 
 /* A write that ends inside write() is reported a tick later, and only if anybody could tell. */
@@ -229,7 +234,7 @@ int pnl_writable_written(pnl_stream *stream, PyObject *error)
 {
     pnl_writer *writer = &stream->writer;
     if (!writer->writing)
-        return pnl_stream_misused(stream, "ERR_MULTIPLE_CALLBACK", "done() was called twice");
+        return pnl_stream_ended_twice(stream, error);
     bool in_call = writer->in_call;
     PyObject *callbacks = take_list(&writer->callbacks);
     writer->writing = false;
@@ -238,8 +243,8 @@ int pnl_writable_written(pnl_stream *stream, PyObject *error)
     if (error != NULL) {
         if (stream->error == NULL)
             stream->error = Py_NewRef(error);
-        status = in_call ? pnl_tick(stream->loop, report_failed, stream, callbacks)
-                         : report_failed(stream->loop, (PyObject *)stream, callbacks);
+        status = in_call ? pnl_tick(stream->loop, failure_due, stream, callbacks)
+                         : report_failed(stream, callbacks, error);
     } else if ((status = empty_queue(stream)) == 0) {
         status = in_call ? report_later(stream, callbacks)
                          : report_written(stream->loop, (PyObject *)stream, callbacks);
@@ -250,7 +255,7 @@ int pnl_writable_written(pnl_stream *stream, PyObject *error)
 
 /* Node drops such a write silently once the stream has closed. If the program itself closed it and
    no callback would hear of the loss, we raise. */
-static int refuse_write(pnl_stream *stream, PyObject *callback)
+static int refuse_write(pnl_stream *stream, PyObject *callback, bool last)
 {
     PyObject *error =
         stream->writer.ending
@@ -261,8 +266,11 @@ static int refuse_write(pnl_stream *stream, PyObject *callback)
     if (callback == NULL && stream->destroyed && stream->error == NULL &&
         (stream->writer.ending || stream->destroyed_by_user))
         return pnl_raise(error);
-    int status = callback ? pnl_tick(stream->loop, call_back, callback, error) : 0;
-    if (status == 0)
+    /* The callback of write() comes before the "error" event, and that of end() after it. */
+    int status = last ? pnl_stream_fail(stream, error) : 0;
+    if (status == 0 && callback != NULL)
+        status = pnl_tick(stream->loop, call_back, callback, error);
+    if (status == 0 && !last)
         status = pnl_stream_fail(stream, error);
     Py_DECREF(error);
     return status;
@@ -286,6 +294,17 @@ static int accept_chunk(pnl_stream *stream, PyObject *chunk, PyObject *callback)
     return empty_queue(stream);
 }
 
+/* Whether more is wanted. */
+static int write_chunk(pnl_stream *stream, PyObject *chunk, PyObject *callback)
+{
+    pnl_writer *writer = &stream->writer;
+    if (accept_chunk(stream, chunk, callback) < 0)
+        return -1;
+    bool has_room = writer->length < writer->high_water_mark || writer->length == 0;
+    writer->needs_drain |= !has_room;
+    return has_room && !stream->destroyed && stream->error == NULL;
+}
+
 /* 1 if the call is to do nothing; its callback is then told that the stream is closed. */
 static int admit(pnl_stream *stream, PyObject *chunk, bool last, PyObject *callback)
 {
@@ -305,18 +324,15 @@ int pnl_writable_write(pnl_stream *stream, PyObject *chunk, PyObject *callback)
     if (verdict != 0)
         return verdict < 0 ? -1 : 0;
     if (writer->ending || stream->destroyed)
-        return refuse_write(stream, callback);
-    if (accept_chunk(stream, chunk, callback) < 0)
-        return -1;
-    bool has_room = writer->length < writer->high_water_mark || writer->length == 0;
-    writer->needs_drain |= !has_room;
-    return has_room && !stream->destroyed && stream->error == NULL;
+        return refuse_write(stream, callback, false);
+    return write_chunk(stream, chunk, callback);
 }
 
 static bool can_finish(const pnl_stream *stream)
 {
     const pnl_writer *writer = &stream->writer;
-    return writer->ending && !writer->finished && !must_queue(stream) && writer->queue.count == 0;
+    return writer->ending && !writer->finished && !must_queue(stream) && !writer->emptying &&
+           writer->queue.count == 0;
 }
 
 static int finish(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
@@ -352,7 +368,7 @@ int pnl_writable_finalized(pnl_stream *stream, PyObject *error)
 {
     pnl_writer *writer = &stream->writer;
     if (!writer->finalizing)
-        return pnl_stream_misused(stream, "ERR_MULTIPLE_CALLBACK", "done() was called twice");
+        return pnl_stream_ended_twice(stream, error);
     writer->finalizing = false;
     if (error != NULL) {
         call_end_callbacks(stream, error);
@@ -378,7 +394,8 @@ static int run_final(pnl_stream *stream)
     return prefinish(stream);
 }
 
-static int try_finish(pnl_stream *stream)
+/* 1 if "finish" is due, which then counts as unreported. */
+static int approach_finish(pnl_stream *stream)
 {
     if (!can_finish(stream))
         return 0;
@@ -387,7 +404,19 @@ static int try_finish(pnl_stream *stream)
     if (stream->writer.unreported > 0)
         return 0;
     stream->writer.unreported++;
-    return pnl_tick(stream->loop, finish_unless_broken, stream, NULL);
+    return 1;
+}
+
+static int try_finish(pnl_stream *stream)
+{
+    int due = approach_finish(stream);
+    return due > 0 ? pnl_tick(stream->loop, finish_unless_broken, stream, NULL) : due;
+}
+
+int pnl_writable_begin(pnl_stream *stream)
+{
+    int due = empty_queue(stream) < 0 ? -1 : approach_finish(stream);
+    return due > 0 ? finish_unless_broken(stream->loop, (PyObject *)stream, NULL) : due;
 }
 
 static int wait_for_finish(pnl_stream *stream, PyObject *callback)
@@ -410,19 +439,17 @@ int pnl_writable_end(pnl_stream *stream, PyObject *chunk, PyObject *callback)
     if (verdict != 0)
         return verdict < 0 ? -1 : 0;
     if (chunk != NULL && (writer->ending || stream->destroyed))
-        return refuse_write(stream, callback);
-    if (chunk != NULL && accept_chunk(stream, chunk, NULL) < 0)
+        return refuse_write(stream, callback, true);
+    if (chunk != NULL && write_chunk(stream, chunk, NULL) < 0)
         return -1;
     writer->corks = 0;
     if (empty_queue(stream) < 0)
         return -1;
-    if (!writer->ending && stream->error == NULL) {
-        writer->ending = true;
-        int status = try_finish(stream);
-        writer->ended = true;
-        if (status < 0)
-            return -1;
-    }
+    writer->ending |= stream->error == NULL;
+    int status = try_finish(stream);
+    writer->ended = writer->ending;
+    if (status < 0)
+        return -1;
     return callback ? wait_for_finish(stream, callback) : 0;
 }
 
@@ -440,10 +467,20 @@ PyObject *pnl_writable_drain(pnl_stream *stream)
     PyObject *promise = Py_NewRef(writer->drained);
     int status = 0;
     if (!writer->finished && (stream->destroyed || stream->error != NULL))
-        status = reject_drained(stream);
+        status = pnl_writable_reject_drain(stream);
     else if (writer->finished || !(writer->needs_drain || writer->ending))
         status = settle_drained(stream, NULL);
     if (status < 0)
         Py_CLEAR(promise);
     return promise;
+}
+
+int pnl_writable_cancel(pnl_stream *stream)
+{
+    if (!stream->writer.writing)
+        return 0;
+    PyObject *error = destroyed_error(stream);
+    int status = error ? pnl_writable_written(stream, error) : -1;
+    Py_XDECREF(error);
+    return status;
 }
