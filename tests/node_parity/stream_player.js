@@ -2,6 +2,8 @@
 // stream_player.py, which describes them.
 const stream = require("node:stream");
 
+const IS_OLD = parseInt(process.versions.node) < 26;
+
 const failure = (code) => Object.assign(new Error(code), { code });
 const show = (value) => (value instanceof Error ? value.code : value == null ? null : `${value}`);
 
@@ -20,7 +22,7 @@ class Player {
   nextTurn() {
     this.turn++;
     if (this.pending) setImmediate(() => this.nextTurn());
-    else this.finish(this.log);
+    else this.finish(this.flawed ? null : this.log);
   }
 
   schedule(when, action) {
@@ -46,6 +48,7 @@ class Player {
       const done = label === "read" ? null : args.pop();
       const given = label === "writev" ? args[0].map(({ chunk }) => chunk).join() : args[0];
       this.note(name, `_${label}`, label === "read" ? null : show(given));
+      this.flawed ||= this.isFlawed(this.streams[name], `_${label}`);
       const fail = done ?? ((error) => this.streams[name].destroy(error));
       this.schedule(when, () =>
         outcome === "fail" ? fail(failure(`${name}.${label}`)) : perform(outcome, done, given),
@@ -69,18 +72,38 @@ class Player {
       settings[key.replace(/_(.)/g, (_, letter) => letter.toUpperCase())] = value;
     for (const [label, plan] of Object.entries(operations))
       settings[label] = this.operation(name, label, plan, performers[label] ?? ((_, done) => done()));
-    this.streams[name] = new stream[type](settings);
+    this.streams[name] = new stream[type](settings).setMaxListeners(0);
+    this.streams[name].on("unpipe", (source) => {
+      this.flawed ||= !source.readableEnded && !this.hasPipeline && this.isFlawed(source, "unpipe");
+    });
     for (const event of events) this.streams[name].on(event, (value) => this.note(name, event, show(value)));
   }
 
-  differsOnPurpose(target, verb, argument) {
-    return {
-      end_told: target.destroyed,
-      cork: target.writableEnded,
-      finished: target.destroyed && !target.closed,
-      pipe: this.streams[argument]?.destroyed || !target.listenerCount("data"),
-      stop_pulling: !target.listenerCount("readable"),
-    }[verb];
+  // What we do not follow. A scenario that comes upon one of these is not compared.
+  isFlawed(target, verb, argument) {
+    switch (verb) {
+      case "read": // an older Node joins all that is buffered
+      case "pull":
+        return IS_OLD && !argument && !target.readableObjectMode;
+      case "end_told": // the callback may never be called
+        return target.destroyed;
+      case "cork": // the stream never finishes
+        return target.writableEnded && !target.writableFinished;
+      case "finished": // success is reported early, or wrongly
+        return (target.destroyed && !target.closed) || (target.writableEnded && argument.readable === false);
+      case "pipe": // a chunk is lost
+        return this.streams[argument].destroyed;
+      case "destroy": // a pipeline waits for an end that may never come
+        return this.hasPipeline && !argument && target._readableState?.ended && target.readableLength > 0;
+      case "data": // an older Node lets a destroyed stream resume
+        return IS_OLD && target.destroyed;
+      case "unpipe": // an older Node leaves a shared source paused
+        return IS_OLD;
+      case "_write": // writing goes on after a write has failed
+      case "_writev":
+      case "_transform":
+        return Boolean(target.errored);
+    }
   }
 
   act(name, verb, argument = null) {
@@ -91,14 +114,18 @@ class Player {
       this.note(name, "read", show(chunk));
       return chunk;
     };
+    const onData = (chunk) => {
+      this.flawed ||= this.isFlawed(target, "data");
+      this.note(name, "data", show(chunk));
+    };
     const readAll = () => {
       while (read() !== null);
     };
     const actions = {
       read,
-      listen: () => target.on("data", (chunk) => this.note(name, "data", show(chunk))),
+      listen: () => target.on("data", onData),
       pull: () => target.on("readable", () => (this.note(name, "readable"), readAll())),
-      stop_pulling: () => target.removeAllListeners("readable"),
+      stop_pulling: () => target.listenerCount("readable") && target.removeAllListeners("readable"),
       unshift: () => target.unshift(argument),
       write: () => this.note(name, "write", target.write(argument)),
       write_told: () => this.note(name, "write", target.write(argument, told)),
@@ -111,8 +138,9 @@ class Player {
       pipeline: () => stream.pipeline(target, ...argument.map((key) => this.streams[key]), told),
       measure: () => this.note(name, "holds", target.readableLength ?? 0, target.writableLength ?? 0),
     };
-    if (this.differsOnPurpose(target, verb, argument)) return;
+    this.hasPipeline ||= verb === "pipeline";
     (actions[verb] ?? (() => target[verb]()))();
+    this.flawed ||= this.isFlawed(target, verb, argument);
   }
 }
 
@@ -120,5 +148,5 @@ class Player {
   const logs = [];
   for (const scenario of JSON.parse(require("node:fs").readFileSync(0)))
     logs.push(await new Promise((finish) => setImmediate(() => new Player(scenario, finish))));
-  console.log(JSON.stringify(logs));
+  console.log(JSON.stringify({ is_old: IS_OLD, logs }));
 })();

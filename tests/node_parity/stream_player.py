@@ -103,26 +103,12 @@ class Player:
             label: self.operation(name, label, plan, performers.get(label, lambda *a: a[1]()))
             for label, plan in operations.items()
         }
-        self.streams[name] = getattr(stream, type)(**options, **functions)
+        self.streams[name] = getattr(stream, type)(**options, **functions).set_max_listeners(0)
         for event in events:
             self.streams[name].on(event, self.listener(name, event))
 
     def listener(self, name, event):
         return lambda value=None: self.note(name, event, show(value))
-
-    def differs_on_purpose(self, target, verb, argument):
-        match verb:
-            case "end_told":  # Node may never call the callback
-                return target.destroyed
-            case "cork":  # Node never finishes
-                return target.writable_ended
-            case "finished":  # Node may report success
-                return target.destroyed and not target.closed
-            case "pipe":  # Node loses a chunk, or leaves the source open
-                return self.streams[argument].destroyed or not target.listener_count("data")
-            case "stop_pulling":  # Node stops a flowing stream, though no listener was removed
-                return not target.listener_count("readable")
-        return False
 
     def act(self, name, verb, argument=None):
         target = self.streams[name]
@@ -167,5 +153,4 @@ class Player:
             "pipeline": lambda: stream.pipeline(target, *map(self.streams.get, argument), told),
             "measure": measure,
         }
-        if not self.differs_on_purpose(target, verb, argument):
-            (actions.get(verb) or getattr(target, verb))()
+        (actions.get(verb) or getattr(target, verb))()

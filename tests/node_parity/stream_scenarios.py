@@ -160,6 +160,8 @@ class Author:
 
     def pipeline(self):
         first, *rest = self._chain()
+        for spec in self.streams.values():
+            spec["options"].pop("emit_close", None)  # Node may then wait for ever
         self._step(first, "pipeline", rest, "now")
         self._maybe_destroy()
 
