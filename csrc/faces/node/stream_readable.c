@@ -413,7 +413,7 @@ int pnl_readable_listeners_changed(pnl_emitter *emitter, PyObject *event, bool a
     bool is_data = pnl_is_name(event, PNL_NAME(stream, data));
     if (!reader->exists || !(is_data || pnl_is_name(event, PNL_NAME(stream, readable))))
         return 0;
-    if (!added && !stream->loop->open)
+    if (!added && (stream->loop == NULL || !stream->loop->open))
         return 0;
     if (pnl_stream_check(stream) < 0)
         return -1;
