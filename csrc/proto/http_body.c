@@ -35,6 +35,9 @@ void pnl_http_body_init(pnl_http_body *body, pnl_http_framing framing, uint64_t 
     } else if (framing == PNL_HTTP_FRAMING_LENGTH && content_length > 0) {
         body->phase = CONTENT;
         body->remaining = content_length;
+    } else if (framing == PNL_HTTP_FRAMING_CLOSE) {
+        body->phase = CONTENT;
+        body->remaining = UINT64_MAX;
     }
 }
 

@@ -4,7 +4,7 @@
 #define PNL_PROTO_HTTP_FIELD_SCAN_H
 
 #include "proto/http_fields.h"
-#include "proto/http_result.h"
+#include "proto/http_message.h"
 #include "proto/http_scan.h"
 
 enum {
@@ -103,6 +103,45 @@ static inline bool pnl_http_field_is_named(pnl_http_field field, pnl_http_span l
             return false;
     }
     return true;
+}
+
+/* Notes a field if it is one that requests and responses share. */
+static inline pnl_http_result pnl_http_message_note_field(pnl_http_message *message,
+                                                          pnl_http_field field)
+{
+    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("content-length")))
+        return pnl_http_message_note_length(message, field.value);
+    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("transfer-encoding")))
+        return pnl_http_message_note_codings(message, field.value);
+    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("connection")))
+        pnl_http_message_note_connection(message, field.value);
+    return PNL_HTTP_OK;
+}
+
+/* Scans a head's fields from `*scanned` on, passing each to `note`, as far as the empty line. */
+static inline pnl_http_result pnl_http_section_scan(pnl_http_field_scanner *state,
+                                                    uint32_t *scanned, const char *head,
+                                                    const char *end,
+                                                    pnl_http_result (*note)(void *, pnl_http_field),
+                                                    void *parser)
+{
+    /* A local copy can stay in registers across the calls that note a field. */
+    pnl_http_field_scanner scanner = *state;
+    const char *at = head + *scanned;
+    while (at < end) {
+        pnl_http_result result = pnl_http_field_scan(&scanner, &at, end);
+        if (result == PNL_HTTP_OK && pnl_http_field_line_is_empty(&scanner)) {
+            *scanned = (uint32_t)(at - head);
+            return PNL_HTTP_OK;
+        }
+        if (result == PNL_HTTP_OK)
+            result = note(parser, pnl_http_field_scanned(&scanner, at));
+        if (result > PNL_HTTP_INCOMPLETE)
+            return result;
+    }
+    *state = scanner;
+    *scanned = (uint32_t)(at - head);
+    return PNL_HTTP_INCOMPLETE;
 }
 
 #endif

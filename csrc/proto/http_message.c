@@ -39,3 +39,15 @@ void pnl_http_message_note_connection(pnl_http_message *message, pnl_http_span v
             message->connection_upgrade = true;
     }
 }
+
+/* RFC 9112 6.1 and 6.3 */
+pnl_http_result pnl_http_message_check_chunked(const pnl_http_message *message, int minor_version)
+{
+    if (minor_version == 0)
+        return PNL_HTTP_CODING_ON_1_0;
+    if (message->has_length)
+        return PNL_HTTP_LENGTH_WITH_CODING;
+    if (!message->chunked_is_last)
+        return PNL_HTTP_CHUNKED_NOT_LAST;
+    return message->has_other_coding ? PNL_HTTP_UNSUPPORTED_CODING : PNL_HTTP_OK;
+}

@@ -9,6 +9,7 @@ typedef enum {
     PNL_HTTP_FRAMING_NONE,   /* no body, which includes "Content-Length: 0" */
     PNL_HTTP_FRAMING_LENGTH, /* at least one byte */
     PNL_HTTP_FRAMING_CHUNKED,
+    PNL_HTTP_FRAMING_CLOSE, /* only of a response: it ends when the connection does */
 } pnl_http_framing;
 
 /* Gathered field by field, starting zeroed, and judged when the head ends. */
@@ -27,6 +28,9 @@ typedef struct {
 pnl_http_result pnl_http_message_note_length(pnl_http_message *message, pnl_http_span value);
 pnl_http_result pnl_http_message_note_codings(pnl_http_message *message, pnl_http_span value);
 void pnl_http_message_note_connection(pnl_http_message *message, pnl_http_span value);
+
+/* For a message with Transfer-Encoding: whether that means chunks, and nothing else. */
+pnl_http_result pnl_http_message_check_chunked(const pnl_http_message *message, int minor_version);
 
 /* RFC 9112 9.3 */
 static inline bool pnl_http_message_keeps_alive(const pnl_http_message *message, int minor_version)

@@ -20,7 +20,7 @@ const pnl_http_span pnl_http_method_names[PNL_HTTP_OTHER_METHOD] = {
 };
 
 /* RFC 9110 9.1: methods are case-sensitive. */
-static pnl_http_method find_method(pnl_http_span name)
+pnl_http_method pnl_http_method_find(pnl_http_span name)
 {
     if (name.size == 3 && memcmp(name.data, "GET", 3) == 0)
         return PNL_HTTP_GET; /* compiled inline, unlike the comparison below */
@@ -85,7 +85,7 @@ static pnl_http_result parse_method(pnl_http_request_parser *parser, const char 
     if (*at != ' ')
         return PNL_HTTP_BAD_METHOD;
     parser->target_start = ++parser->scanned;
-    parser->method = (uint8_t)find_method(method_of(parser, head));
+    parser->method = (uint8_t)pnl_http_method_find(method_of(parser, head));
     parser->phase = TARGET;
     return PNL_HTTP_OK;
 }
@@ -155,43 +155,16 @@ static void note_expectations(pnl_http_request_parser *parser, pnl_http_span val
     }
 }
 
-static pnl_http_result note_field(pnl_http_request_parser *parser, pnl_http_field field)
+static inline pnl_http_result note_field(void *target, pnl_http_field field)
 {
+    pnl_http_request_parser *parser = target;
     if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("host")))
         return note_host(parser, field.value);
-    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("content-length")))
-        return pnl_http_message_note_length(&parser->message, field.value);
-    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("transfer-encoding")))
-        return pnl_http_message_note_codings(&parser->message, field.value);
-    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("connection")))
-        pnl_http_message_note_connection(&parser->message, field.value);
-    else if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("expect")))
+    if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("expect")))
         note_expectations(parser, field.value);
     else if (pnl_http_field_is_named(field, PNL_HTTP_LITERAL("upgrade")))
         parser->has_upgrade |= field.value.size > 0;
-    return PNL_HTTP_OK;
-}
-
-static pnl_http_result parse_fields(pnl_http_request_parser *parser, const char *head,
-                                    const char *end)
-{
-    /* A local copy can stay in registers across the calls that note a field. */
-    pnl_http_field_scanner scanner = parser->scanner;
-    const char *at = head + parser->scanned;
-    while (at < end) {
-        pnl_http_result result = pnl_http_field_scan(&scanner, &at, end);
-        if (result == PNL_HTTP_OK && pnl_http_field_line_is_empty(&scanner)) {
-            parser->scanned = (uint32_t)(at - head);
-            return PNL_HTTP_OK;
-        }
-        if (result == PNL_HTTP_OK)
-            result = note_field(parser, pnl_http_field_scanned(&scanner, at));
-        if (result > PNL_HTTP_INCOMPLETE)
-            return result;
-    }
-    parser->scanner = scanner;
-    parser->scanned = (uint32_t)(at - head);
-    return PNL_HTTP_INCOMPLETE;
+    return pnl_http_message_note_field(&parser->message, field);
 }
 
 static pnl_http_result parse_head(pnl_http_request_parser *parser, const char *head,
@@ -207,7 +180,8 @@ static pnl_http_result parse_head(pnl_http_request_parser *parser, const char *h
     if (parser->phase == VERSION)
         result = parse_version(parser, head, end);
     if (parser->phase == FIELDS)
-        result = parse_fields(parser, head, end);
+        result = pnl_http_section_scan(&parser->scanner, &parser->scanned, head, end, note_field,
+                                       parser);
     return result;
 }
 
@@ -217,14 +191,9 @@ static pnl_http_result decide_framing(const pnl_http_message *message, pnl_http_
     request->content_length = message->content_length;
     request->framing = message->content_length ? PNL_HTTP_FRAMING_LENGTH : PNL_HTTP_FRAMING_NONE;
     if (message->has_transfer_encoding) {
-        if (request->minor_version == 0)
-            return PNL_HTTP_CODING_ON_1_0;
-        if (message->has_length)
-            return PNL_HTTP_LENGTH_WITH_CODING;
-        if (!message->chunked_is_last)
-            return PNL_HTTP_CHUNKED_NOT_LAST;
-        if (message->has_other_coding)
-            return PNL_HTTP_UNSUPPORTED_CODING;
+        pnl_http_result result = pnl_http_message_check_chunked(message, request->minor_version);
+        if (result != PNL_HTTP_OK)
+            return result;
         request->framing = PNL_HTTP_FRAMING_CHUNKED;
     }
     /* RFC 9110 9.3.6: what follows the head belongs to the tunnel. */

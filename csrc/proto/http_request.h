@@ -23,6 +23,8 @@ typedef enum {
 /* Each name is also a C string. */
 extern const pnl_http_span pnl_http_method_names[PNL_HTTP_OTHER_METHOD];
 
+pnl_http_method pnl_http_method_find(pnl_http_span name);
+
 /* RFC 9110 10.1.1. An HTTP/1.0 request never has an expectation. */
 typedef enum {
     PNL_HTTP_EXPECT_NOTHING,

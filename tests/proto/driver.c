@@ -5,11 +5,12 @@
 #include <sys/mman.h>
 
 #include "proto/http_body.h"
-#include "proto/http_request.h"
+#include "proto/http_response.h"
 
 enum { ROOM = 1 << 20, GUARD = 1 << 16 };
 
 const size_t driver_parser_size = sizeof(pnl_http_request_parser);
+const size_t driver_response_parser_size = sizeof(pnl_http_response_parser);
 const size_t driver_body_size = sizeof(pnl_http_body);
 
 pnl_http_result driver_body_error(const pnl_http_body *body)

@@ -10,6 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
@@ -17,7 +18,7 @@ LIMIT = 16384
 
 RESULTS = re.findall(r"^ +PNL_HTTP_(\w+),", (CSRC / "proto/http_result.h").read_text(), re.M)
 METHODS = ["GET", "POST", "HEAD", "PUT", "DELETE", "PATCH", "OPTIONS", "CONNECT", "TRACE", "OTHER"]
-NONE, LENGTH, CHUNKED = range(3)
+NONE, LENGTH, CHUNKED, CLOSE = range(4)
 NOTHING, CONTINUE, UNKNOWN = range(3)
 NEED_INPUT, DATA, TRAILERS, DONE, ERROR = range(5)
 
@@ -53,10 +54,27 @@ class Request(c.Structure):
     )
 
 
+class Response(c.Structure):
+    _fields_ = (
+        ("size", c.c_size_t),
+        ("reason", Span),
+        ("fields", Span),
+        ("content_length", c.c_uint64),
+        ("framing", c.c_int),
+        ("idle_seconds", c.c_int32),
+        ("status", c.c_uint16),
+        ("minor_version", c.c_uint8),
+        ("keep_alive", c.c_bool),
+        ("interim", c.c_bool),
+        ("tunnel", c.c_bool),
+    )
+
+
 SIGNATURES = {
     "driver_place": (c.c_void_p, c.c_char_p, c.c_size_t),
     "driver_body_error": (c.c_int, c.c_void_p),
     "pnl_http_request_parse": (c.c_int, c.c_void_p, Span, c.c_uint32, c.POINTER(Request)),
+    "pnl_http_response_parse": (c.c_int, c.c_void_p, Span, c.c_uint32, c.c_int, c.c_void_p),
     "pnl_http_field_next": (c.c_bool, c.POINTER(Span), c.POINTER(Field)),
     "pnl_http_field_repeat_rule": (c.c_int, Span),
     "pnl_http_body_init": (None, c.c_void_p, c.c_int, c.c_uint64, c.c_uint32),
@@ -157,6 +175,21 @@ def parse_head(data, cuts=(), limit=LIMIT, parser=None):
     values = (getattr(request, name) for name, _ in Request._fields_)
     head = Head(*(value.read() if isinstance(value, Span) else value for value in values))
     head.fields = split_fields(head.fields)
+    return head
+
+
+def parse_response(data, cuts=(), limit=LIMIT, method="GET"):
+    """Returns the members of a Response, or the name of any other result."""
+    parser, response = new_state("response_parser"), Response()
+    for end in [*cuts, len(data)]:
+        arguments = guarded(data[:end]), limit, METHODS.index(method), c.byref(response)
+        result = RESULTS[library().pnl_http_response_parse(parser, *arguments)]
+        if result != "INCOMPLETE":
+            break
+    if result != "OK":
+        return result
+    head = SimpleNamespace(**{name: getattr(response, name) for name, _ in Response._fields_})
+    head.reason, head.fields = head.reason.read(), split_fields(head.fields.read())
     return head
 
 

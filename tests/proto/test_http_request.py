@@ -257,6 +257,8 @@ def test_bytes_already_seen_are_not_scanned_again(template):
 def test_error_table():
     statuses = {
         "TARGET_TOO_LONG": 414,
+        "BAD_STATUS": 502,
+        "BAD_REASON": 502,
         "UNSUPPORTED_VERSION": 505,
         "HEAD_TOO_LARGE": 431,
         "UNSUPPORTED_CODING": 501,
