@@ -6,7 +6,7 @@
 #include "core/task.h"
 #include "core/timeout.h"
 #include "faces/node/crypto_hash.h"
-#include "faces/node/fs_parameters.h"
+#include "faces/node/fs_module.h"
 #include "io/crypto.h"
 #include "faces/node/readline.h"
 #include "faces/node/stream.h"
@@ -33,9 +33,9 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_task_setup,
     pnl_emitter_setup,
     pnl_threadpool_setup,
-    pnl_fs_functions_setup,
     pnl_crypto_setup,
     pnl_stream_setup,
+    pnl_fs_setup,
     pnl_crypto_hash_setup,
     pnl_zlib_setup,
     pnl_readline_setup,

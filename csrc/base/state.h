@@ -10,26 +10,28 @@
     X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
     X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd) X(Stream) X(Readable)     \
     X(Writable) X(Duplex) X(Transform) X(PassThrough) X(Pipe) X(IteratorStream) X(Zlib)            \
-    X(LineReader) X(Address) X(Wire) X(Service) X(Listener) X(Socket) X(HttpConnection)            \
-    X(HttpService) X(NodeHttpService) X(Request) X(Response)
+    X(LineReader) X(LineIterator) X(Address) X(Wire) X(Service) X(Listener) X(Socket)              \
+    X(HttpConnection) X(HttpService) X(NodeHttpService) X(Request) X(Response) X(File) X(Stats)    \
+    X(Dirent) X(ReadResult) X(WriteResult) X(Watch) X(ReadStream) X(WriteStream) X(Input)          \
+    X(Output) X(StdioWatch)
 
 #define PNL_NAMES(X)                                                                               \
     X(GET) X(POST) X(__qualname__) X(_accept) X(_asyncio_future_blocking) X(_cancelled)            \
     X(_construct) X(_destroy) X(_final) X(_flush) X(_has_asyncio_work) X(_poll_selector) X(_read)  \
-    X(_run) X(_start_task_early) X(_transform) X(_write) X(_writev) X(add_done_callback) X(append) \
-    X(base64) X(base64url) X(buffer) X(call_soon) X(checkContinue) X(checkExpectation)             \
-    X(clientError) X(close) X(connect) X(connection) X(context) X(data) X(decode) X(done) X(drain) \
-    X(eager_start) X(end) X(error) X(finish) X(fulfilled) X(hex) X(line) X(loop) X(name)           \
-    X(newListener) X(pause) X(pipe) X(popleft) X(prefinish) X(readable) X(rejected)                \
-    X(removeListener) X(request) X(result) X(resume) X(then) X(throw) X(timeout) X(unpipe)         \
-    X(upgrade) X(utf8) X(write)
+    X(_run) X(_start_task_early) X(_transform) X(_write) X(_writev) X(aborted)                     \
+    X(add_done_callback) X(append) X(base64) X(base64url) X(buffer) X(call_soon) X(checkContinue)  \
+    X(checkExpectation) X(clientError) X(close) X(connect) X(connection) X(context) X(data)        \
+    X(decode) X(done) X(drain) X(eager_start) X(end) X(error) X(finish) X(flush) X(fulfilled)      \
+    X(hex) X(line) X(loop) X(name) X(newListener) X(open) X(pause) X(pipe) X(popleft) X(prefinish) \
+    X(readable) X(ready) X(rejected) X(removeListener) X(request) X(result) X(resume) X(then)      \
+    X(throw) X(timeout) X(unpipe) X(upgrade) X(utf8) X(write)
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \
-    X(AggregateError) X(CancelledError) X(PromiseRejection) X(Task) X(as_coroutine)                \
-    X(base_call_soon) X(current_task) X(enter_task) X(find_caller) X(leave_task)                   \
-    X(new_default_loop) X(on_uncaught) X(on_unhandled) X(retire_loop) X(warn_of_listeners)         \
-    X(find_codec) X(find_hash_converter)
+    X(AggregateError) X(CancelledError) X(FileHandle) X(PromiseRejection) X(Task) X(as_coroutine)  \
+    X(base_call_soon) X(current_task) X(enter_task) X(find_caller) X(find_hash_converter)          \
+    X(leave_task) X(new_default_loop) X(on_uncaught) X(on_unhandled) X(retire_loop)                \
+    X(warn_of_listeners)
 /* clang-format on */
 
 #define PNL_TYPE_FIELD(name) PyTypeObject *name;

@@ -39,7 +39,7 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObjec
     loop->owner = uv_thread_self();
     loop->fork_count = pnl_fork_count;
     pnl_link *lists[] = {&loop->pending, &loop->polled, &loop->closing, &loop->immediates,
-                         &loop->handles, &loop->jobs,   &loop->inbox};
+                         &loop->handles, &loop->jobs,   &loop->inbox,   &loop->at_close};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(lists); i++)
         pnl_list_init(lists[i]);
     loop->tasks = PySet_New(NULL);
@@ -68,6 +68,7 @@ static void shut_down(pnl_loop *loop)
         return;
     loop->open = false;
     Py_CLEAR(loop->halt);
+    pnl_loop_run_queue(loop, &loop->at_close);
     pnl_jobs_abandon(loop);
     pnl_handles_close(loop);
     if (loop->watches_selector)

@@ -46,6 +46,7 @@ typedef struct pnl_loop {
 
     pnl_timer_queue timers;
     pnl_link pending, polled, closing; /* of pnl_deferred */
+    pnl_link at_close;                 /* of pnl_deferred that run only when the loop closes */
     pnl_link immediates;
     Py_ssize_t referenced_immediates;
     PyObject *ready;             /* asyncio's deque of handles, run in the check phase */

@@ -214,7 +214,8 @@ void pnl_pool_collect(pnl_loop *loop)
 
 static void give_up(pnl_job *job)
 {
-    job->cancelled = job->kind->at_exit != PNL_EXIT_FINISH;
+    if (job->kind->at_exit != PNL_EXIT_FINISH)
+        job->cancelled = true;
     if (pnl_link_listed(&job->in_pool))
         return;
     if (job->waiting)

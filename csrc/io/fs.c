@@ -2,6 +2,7 @@
 #include "io/fs.h"
 
 #include "core/pool.h"
+#include "io/fs_file.h"
 
 static const pnl_fs_operation *operation_of(const pnl_job *job)
 {
@@ -21,7 +22,12 @@ pnl_fs_job *pnl_fs_job_new(pnl_loop *loop, const pnl_fs_operation *operation)
 int pnl_fs_submit(pnl_fs_job *job)
 {
     const pnl_fs_operation *operation = operation_of(&job->job);
-    if (operation->shortcut != NULL && !job->job.finished && pnl_pool_is_fair())
+    if (operation == &pnl_fs_close && job->file != NULL) {
+        pnl_file_close(job);
+        return 0;
+    }
+    if (operation->shortcut != NULL && !job->job.finished && job->job.loop->open &&
+        pnl_pool_is_fair())
         job->job.finished = operation->shortcut(job);
     return pnl_job_submit(&job->job);
 }
@@ -38,33 +44,53 @@ bool pnl_fs_step(pnl_job *base)
 
 static PyObject *new_error(pnl_fs_job *job)
 {
+    PyObject *path = job->path.given == NULL && job->file ? job->file->path : job->path.given;
     if (job->culprit == NULL)
-        return pnl_os_error_new(job->error, job->syscall, job->path.given, job->destination.given);
-    PyObject *culprit = PyUnicode_DecodeFSDefault(job->culprit);
+        return pnl_os_error_new(job->error, job->syscall, path, job->destination.given);
+    PyObject *culprit = pnl_fs_path_like(&job->path, job->culprit, strlen(job->culprit));
     PyObject *error = culprit ? pnl_os_error_new(job->error, job->syscall, culprit, NULL) : NULL;
     Py_XDECREF(culprit);
     return error;
 }
 
+static PyObject *outcome(pnl_fs_job *job)
+{
+    const pnl_fs_operation *operation = operation_of(&job->job);
+    if (pnl_fs_abort_check(job) < 0)
+        return NULL;
+    if (job->error == 0 && !job->job.cancelled)
+        return operation->value ? operation->value(job) : Py_NewRef(Py_None);
+    pnl_fs_fail(job, ECANCELED, operation->kind.name);
+    pnl_raise(new_error(job));
+    return NULL;
+}
+
 PyObject *pnl_fs_result(pnl_job *base)
 {
     pnl_fs_job *job = (pnl_fs_job *)base;
-    if (job->error != 0) {
-        /* Before the callback, which may count on the descriptor being free again. */
-        pnl_fs_close_owned(job);
-        pnl_raise(new_error(job));
-        return NULL;
-    }
-    return operation_of(base)->value ? operation_of(base)->value(job) : Py_NewRef(Py_None);
+    PyObject *value = outcome(job);
+    /* Before the callback, which may resize its buffer or count on a descriptor being free. */
+    pnl_fs_close_owned(job);
+    Py_CLEAR(job->object);
+    return value;
 }
 
 void pnl_fs_release(pnl_job *base)
 {
     pnl_fs_job *job = (pnl_fs_job *)base;
+    if (job->abort_link != NULL) {
+        PyObject *raised = PyErr_GetRaisedException();
+        pnl_fs_abort_check(job);
+        PyErr_SetRaisedException(raised);
+    }
+    if (job->file != NULL)
+        pnl_file_take_back(job);
     pnl_fs_close_owned(job);
     pnl_fs_path_clear(&job->path);
     pnl_fs_path_clear(&job->destination);
+    Py_XDECREF(job->file_type);
     Py_XDECREF(job->codec);
+    Py_XDECREF(job->buffer);
     Py_XDECREF(job->object);
     free(job->memory);
     free(job->culprit);
@@ -88,11 +114,22 @@ int pnl_fs_path_set(pnl_fs_path *path, PyObject *value, const char *argument)
                                    "%s must have no null byte: %R", argument, path->given));
 }
 
+void pnl_fs_path_copy(pnl_fs_path *path, const pnl_fs_path *source)
+{
+    *path = (pnl_fs_path){Py_XNewRef(source->given), Py_XNewRef(source->bytes), source->text};
+}
+
 void pnl_fs_path_clear(pnl_fs_path *path)
 {
     path->text = NULL;
     Py_CLEAR(path->given);
     Py_CLEAR(path->bytes);
+}
+
+PyObject *pnl_fs_path_like(const pnl_fs_path *model, const char *text, size_t size)
+{
+    return PyBytes_Check(model->given) ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size)
+                                       : PyUnicode_DecodeFSDefaultAndSize(text, (Py_ssize_t)size);
 }
 
 bool pnl_fs_fail(pnl_fs_job *job, int error, const char *syscall)
@@ -125,6 +162,26 @@ bool pnl_fs_close_owned(pnl_fs_job *job)
     return close(job->fd) == 0 || errno == EINTR || pnl_fs_fail(job, errno, "close");
 }
 
+int pnl_fs_hold_bytes(pnl_fs_job *job, PyObject *bytes)
+{
+    if (bytes == NULL)
+        return -1;
+    job->data = PyBytes_AS_STRING(bytes);
+    job->size = (size_t)PyBytes_GET_SIZE(bytes);
+    Py_XSETREF(job->object, bytes);
+    return 0;
+}
+
+bool pnl_fs_reserve(pnl_fs_job *job, size_t size)
+{
+    char *memory = realloc(job->memory, size);
+    if (memory == NULL)
+        return false;
+    job->data = job->memory = memory;
+    job->size = size;
+    return true;
+}
+
 ssize_t pnl_fs_read_at(int fd, char *data, size_t size, int64_t position)
 {
     return position == PNL_FS_HERE ? read(fd, data, size) : pread(fd, data, size, position);
@@ -141,6 +198,5 @@ PyObject *pnl_fs_decode(PyObject *codec, const char *data, size_t size)
         return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
     if (codec == Py_None)
         return PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "replace");
-    return PyObject_CallFunction(PyTuple_GET_ITEM(codec, 1), "y#", data ? data : "",
-                                 (Py_ssize_t)size);
+    return PyObject_CallMethod(codec, "decode", "y#", data ? data : "", (Py_ssize_t)size);
 }

@@ -23,15 +23,16 @@ typedef struct {
     bool owns_fd;   /* it is closed when the job is freed */
     pnl_file *file; /* the file that `fd` is borrowed from, or NULL */
     int flags, mode;
-    bool recursive, force, with_types, flush;
-    uid_t uid;
-    gid_t gid;
+    bool recursive, force, with_types, flush, has_offset;
+    int64_t uid, gid;
     struct timespec times[2];
     int64_t position, offset, length;
-    PyObject *codec;  /* owned: see pnl_fs_decode */
-    PyObject *object; /* owned: holds `data` */
-    PyObject *abort;  /* owned: see faces/node/fs_abort.c */
+    PyTypeObject *file_type;          /* owned: what `open` gives, or NULL for a descriptor */
+    PyObject *codec;                  /* owned: see pnl_fs_decode */
+    PyObject *buffer;                 /* owned: the user's buffer, or a sink's owner */
+    PyObject *abort_link, *abort_end; /* owned */
 
+    PyObject *object; /* owned: holds `data`, unless `memory` does */
     char *data;
     size_t size, done;
     void *memory; /* from malloc */
@@ -74,7 +75,14 @@ pnl_fs_job *pnl_fs_job_new(pnl_loop *loop, const pnl_fs_operation *operation);
 int pnl_fs_submit(pnl_fs_job *job);
 
 int pnl_fs_path_set(pnl_fs_path *path, PyObject *value, const char *argument);
+void pnl_fs_path_copy(pnl_fs_path *path, const pnl_fs_path *source);
 void pnl_fs_path_clear(pnl_fs_path *path);
+/* `text` as a str, or as bytes where `model` was given as bytes. */
+PyObject *pnl_fs_path_like(const pnl_fs_path *model, const char *text, size_t size);
+
+/* Cancels the job when `signal` aborts, until the check, which raises if it has. */
+int pnl_fs_abort_listen(pnl_fs_job *job, PyObject *signal);
+int pnl_fs_abort_check(pnl_fs_job *job);
 
 /* These record a failure, and return false so that a step can end with them. The first takes an
    errno; the second a system call's result, which may also be a success. */
@@ -85,13 +93,25 @@ bool pnl_fs_end(pnl_fs_job *job, int64_t status, const char *syscall);
 bool pnl_fs_open_path(pnl_fs_job *job);
 bool pnl_fs_close_owned(pnl_fs_job *job);
 
+/* Makes `bytes`, whose reference it takes, the `data`. NULL stands for the exception that is set.
+ */
+int pnl_fs_hold_bytes(pnl_fs_job *job, PyObject *bytes);
+/* Resizes `memory`, and makes it the `data`. It records no failure. */
+bool pnl_fs_reserve(pnl_fs_job *job, size_t size);
+
 /* pread and pwrite, or read and write at PNL_FS_HERE. */
 ssize_t pnl_fs_read_at(int fd, char *data, size_t size, int64_t position);
 ssize_t pnl_fs_write_at(int fd, const char *data, size_t size, int64_t position);
 
-/* A codec is NULL for bytes, None for UTF-8, or a pair of functions (encode, decode). */
+/* A codec is NULL for bytes, None for UTF-8, or a Codec of pynodeloop._encoding. */
 PyObject *pnl_fs_decode(PyObject *codec, const char *data, size_t size);
 
-extern const pnl_fs_operation pnl_fs_read_file, pnl_fs_write_file;
+extern const pnl_fs_operation pnl_fs_read_file, pnl_fs_write_file, pnl_fs_copy_file, pnl_fs_open,
+    pnl_fs_close, pnl_fs_read, pnl_fs_write, pnl_fs_stat, pnl_fs_lstat, pnl_fs_fstat,
+    pnl_fs_readdir, pnl_fs_mkdir, pnl_fs_mkdtemp, pnl_fs_rm, pnl_fs_rmdir, pnl_fs_unlink,
+    pnl_fs_rename, pnl_fs_link, pnl_fs_symlink, pnl_fs_readlink, pnl_fs_realpath, pnl_fs_access,
+    pnl_fs_chmod, pnl_fs_fchmod, pnl_fs_chown, pnl_fs_fchown, pnl_fs_lchown, pnl_fs_utimes,
+    pnl_fs_futimes, pnl_fs_lutimes, pnl_fs_truncate, pnl_fs_ftruncate, pnl_fs_fsync,
+    pnl_fs_fdatasync;
 
 #endif

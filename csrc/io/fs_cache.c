@@ -131,6 +131,14 @@ pnl_mount_kind pnl_fs_cache_stat(int fd, const char *path, bool follow, uv_stat_
     return recall(&file);
 }
 
+pnl_mount_kind pnl_fs_cache_file(int fd, uv_stat_t *stat)
+{
+    pnl_mount_kind kind = pnl_fs_cache_stat(fd, NULL, true, stat);
+    if (pnl_mount_is_local(kind) && (!S_ISREG(stat->st_mode) || fcntl(fd, F_GETFL) & O_DIRECT))
+        return PNL_MOUNT_OTHER;
+    return kind;
+}
+
 int pnl_fs_cache_open(const char *path, uv_stat_t *stat)
 {
     /* The flags make it harmless if the path has been replaced since, or is under a lease. */
@@ -161,6 +169,11 @@ void pnl_fs_cache_learn(int Py_UNUSED(fd), const char *Py_UNUSED(path), bool Py_
 
 pnl_mount_kind pnl_fs_cache_stat(int Py_UNUSED(fd), const char *Py_UNUSED(path),
                                  bool Py_UNUSED(follow), uv_stat_t *Py_UNUSED(stat))
+{
+    return PNL_MOUNT_UNKNOWN;
+}
+
+pnl_mount_kind pnl_fs_cache_file(int Py_UNUSED(fd), uv_stat_t *Py_UNUSED(stat))
 {
     return PNL_MOUNT_UNKNOWN;
 }

@@ -12,7 +12,7 @@
 #include <uv.h>
 
 /* The most that one call reads on the loop's thread. */
-#define PNL_FS_CACHE_LIMIT (128 * 1024)
+#define PNL_FS_CACHE_LIMIT (256 * 1024)
 
 typedef enum {
     PNL_MOUNT_UNKNOWN,
@@ -32,6 +32,10 @@ static inline bool pnl_mount_is_local(pnl_mount_kind kind)
 {
     return kind >= PNL_MOUNT_DISK;
 }
+
+/* As pnl_fs_cache_stat of `fd`, which must also be a regular file that is read through the cache.
+ */
+pnl_mount_kind pnl_fs_cache_file(int fd, uv_stat_t *stat);
 
 /* Opens a path, which pnl_fs_cache_stat has just shown to be a regular file, for reading, and
    updates the size in `stat`. -1 if it cannot. */

@@ -17,31 +17,17 @@ static bool go_to(pnl_fs_job *job, int stage)
 /* Needs the GIL. Makes the result itself the place to read into. */
 static bool reserve_bytes(pnl_fs_job *job, size_t size)
 {
-    job->object = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
-    if (job->object == NULL) {
-        PyErr_Clear();
-        return false;
-    }
-    job->data = PyBytes_AS_STRING(job->object);
-    job->size = size;
-    return true;
-}
-
-static bool reserve_memory(pnl_fs_job *job, size_t size)
-{
-    char *memory = realloc(job->memory, size);
-    if (memory == NULL)
-        return false;
-    job->data = job->memory = memory;
-    job->size = size;
-    return true;
+    if (pnl_fs_hold_bytes(job, PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size)) == 0)
+        return true;
+    PyErr_Clear();
+    return false;
 }
 
 /* Copying a small file costs less than waiting for the GIL. */
 static bool reserve_on_pool(pnl_fs_job *job, size_t size)
 {
     if (size <= PIECE_SIZE || job->codec != NULL)
-        return reserve_memory(job, size ? size : FIRST_GUESS);
+        return pnl_fs_reserve(job, size ? size : FIRST_GUESS);
     if (!pnl_job_attach())
         return false;
     bool reserved = reserve_bytes(job, size);
@@ -64,7 +50,7 @@ static bool measure(pnl_fs_job *job)
 /* A size of 0 may be no size at all, as in /proc, so such a file is read until it ends. */
 static bool read_piece(pnl_fs_job *job)
 {
-    if (job->done == job->size && !reserve_memory(job, job->size * 2))
+    if (job->done == job->size && !pnl_fs_reserve(job, job->size * 2))
         return pnl_fs_fail(job, ENOMEM, "read");
     ssize_t count = read(job->fd, job->data + job->done, Py_MIN(job->size - job->done, PIECE_SIZE));
     if (count < 0)

@@ -1,5 +1,7 @@
-"""The functions that the extension builds from its table. Their types are in the stub."""
+"""What the extension defines of this package. The stub beside this file has the types."""
 
 from .. import _native
 
-globals().update(_native.fs_functions)
+_TYPES = "Dirent", "ReadResult", "ReadStream", "Stats", "WriteResult", "WriteStream"
+
+globals().update(_native.fs_functions, **{name: getattr(_native, name) for name in _TYPES})

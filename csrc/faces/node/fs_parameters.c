@@ -2,6 +2,12 @@
 
 #include "base/arguments.h"
 #include "base/buffer.h"
+#include "base/import.h"
+#include "io/fs_file.h"
+
+#include <math.h>
+
+#define DEFAULT_READ_SIZE 16384
 
 static int parse_integer(PyObject *value, const char *name, int64_t least, int64_t most,
                          int64_t *result)
@@ -49,15 +55,23 @@ int pnl_fs_take_destination(pnl_fs_job *job, PyObject *value, const char *name)
     return pnl_fs_path_set(&job->destination, value, name);
 }
 
+static bool is_file(const pnl_fs_job *job, PyObject *value)
+{
+    return PyObject_TypeCheck(value, job->job.loop->state->types.File);
+}
+
 int pnl_fs_take_fd(pnl_fs_job *job, PyObject *value, const char *name)
 {
-    return parse_int(value, name, INT_MAX, &job->fd);
+    if (is_file(job, value))
+        return pnl_file_lend((pnl_file *)value, job);
+    return PyIndex_Check(value) ? parse_int(value, name, INT_MAX, &job->fd)
+                                : pnl_raise_type(name, "an int or a FileHandle", value);
 }
 
 int pnl_fs_take_path_or_fd(pnl_fs_job *job, PyObject *value, const char *name)
 {
-    return PyLong_Check(value) ? pnl_fs_take_fd(job, value, name)
-                               : pnl_fs_take_path(job, value, name);
+    return PyLong_Check(value) || is_file(job, value) ? pnl_fs_take_fd(job, value, name)
+                                                      : pnl_fs_take_path(job, value, name);
 }
 
 #define REPLACE (O_CREAT | O_TRUNC)
@@ -115,7 +129,7 @@ int pnl_fs_take_append_flags(pnl_fs_job *job, PyObject *value, const char *name)
     return take_flags(job, value, name, APPEND | O_WRONLY);
 }
 
-static int take_mode(pnl_fs_job *job, PyObject *value, const char *name)
+int pnl_fs_take_mode(pnl_fs_job *job, PyObject *value, const char *name)
 {
     if (!PyUnicode_Check(value))
         return parse_int(value, name, UINT16_MAX, &job->mode);
@@ -132,12 +146,93 @@ static int take_mode(pnl_fs_job *job, PyObject *value, const char *name)
 int pnl_fs_take_file_mode(pnl_fs_job *job, PyObject *value, const char *name)
 {
     job->mode = 0666;
-    return value == Py_None ? 0 : take_mode(job, value, name);
+    return value == Py_None ? 0 : pnl_fs_take_mode(job, value, name);
 }
 
-int pnl_fs_take_flush(pnl_fs_job *job, PyObject *value, const char *name)
+int pnl_fs_take_directory_mode(pnl_fs_job *job, PyObject *value, const char *name)
 {
-    return parse_switch(value, name, &job->flush);
+    job->mode = 0777;
+    return value == Py_None ? 0 : pnl_fs_take_mode(job, value, name);
+}
+
+/* For access and copy_file, whose modes are three bits each. */
+int pnl_fs_take_mode_bits(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    return value == Py_None ? 0 : parse_int(value, name, 7, &job->mode);
+}
+
+#define SWITCH(field)                                                                              \
+    int pnl_fs_take_##field(pnl_fs_job *job, PyObject *value, const char *name)                    \
+    {                                                                                              \
+        return parse_switch(value, name, &job->field);                                             \
+    }
+
+SWITCH(flush)
+SWITCH(force)
+SWITCH(recursive)
+SWITCH(with_types)
+
+/* -1 leaves an owner as it is. */
+int pnl_fs_take_uid(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    return parse_integer(value, name, -1, UINT32_MAX, &job->uid);
+}
+
+int pnl_fs_take_gid(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    return parse_integer(value, name, -1, UINT32_MAX, &job->gid);
+}
+
+static int parse_time(PyObject *value, const char *name, struct timespec *time)
+{
+    bool is_date = PyObject_HasAttrString(value, "timestamp");
+    if (!is_date && !PyFloat_Check(value) && !PyLong_Check(value))
+        return pnl_raise_type(name, "a datetime or a number of seconds", value);
+    PyObject *number = is_date ? PyObject_CallMethod(value, "timestamp", NULL) : Py_NewRef(value);
+    double seconds = number ? PyFloat_AsDouble(number) : -1;
+    Py_XDECREF(number);
+    if (PyErr_Occurred())
+        return -1;
+    if (!(fabs(seconds) < 9e12))
+        return refuse_value(name, "a time that a file can have", value);
+    /* To the microsecond: for today's dates, what a float holds beyond that is noise. */
+    int64_t microseconds = llround((seconds - floor(seconds)) * 1e6);
+    time->tv_sec = (time_t)floor(seconds) + microseconds / 1000000;
+    time->tv_nsec = microseconds % 1000000 * 1000;
+    return 0;
+}
+
+int pnl_fs_take_atime(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    return parse_time(value, name, &job->times[0]);
+}
+
+int pnl_fs_take_mtime(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    return parse_time(value, name, &job->times[1]);
+}
+
+int pnl_fs_take_position(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    return value == Py_None ? 0
+                            : parse_integer(value, name, PNL_FS_HERE, INT64_MAX, &job->position);
+}
+
+int pnl_fs_take_offset(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    job->has_offset = value != Py_None;
+    return job->has_offset ? parse_integer(value, name, 0, INT64_MAX, &job->offset) : 0;
+}
+
+int pnl_fs_take_length(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    job->length = -1;
+    return value == Py_None ? 0 : parse_integer(value, name, 0, INT64_MAX, &job->length);
+}
+
+int pnl_fs_take_signal(pnl_fs_job *job, PyObject *value, const char *Py_UNUSED(name))
+{
+    return value == Py_None ? 0 : pnl_fs_abort_listen(job, value);
 }
 
 int pnl_fs_take_encoding(pnl_fs_job *job, PyObject *value, const char *name)
@@ -151,7 +246,7 @@ int pnl_fs_take_encoding(pnl_fs_job *job, PyObject *value, const char *name)
         job->codec = Py_NewRef(Py_None);
         return 0;
     }
-    job->codec = PyObject_CallOneArg(job->job.loop->state->hooks.find_codec, value);
+    job->codec = pnl_call_python("pynodeloop._encoding", "find_codec", "(O)", value);
     return job->codec ? 0 : -1;
 }
 
@@ -159,13 +254,61 @@ int pnl_fs_take_encoding(pnl_fs_job *job, PyObject *value, const char *name)
 int pnl_fs_take_data(pnl_fs_job *job, PyObject *value, const char *name)
 {
     value = PyUnicode_Check(value) && pnl_given(job->codec)
-                ? PyObject_CallOneArg(PyTuple_GET_ITEM(job->codec, 0), value)
+                ? PyObject_CallMethod(job->codec, "encode", "(O)", value)
                 : Py_NewRef(value);
-    job->object = value ? pnl_bytes_from(value, name) : NULL;
+    int status = value ? pnl_fs_hold_bytes(job, pnl_bytes_from(value, name)) : -1;
     Py_XDECREF(value);
-    if (job->object == NULL)
+    return status;
+}
+
+/* Points the job at the part of the user's buffer that its offset and length name. */
+static int take_view(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    job->buffer = Py_NewRef(value);
+    if ((job->object = PyMemoryView_FromObject(value)) == NULL)
         return -1;
-    job->data = PyBytes_AS_STRING(job->object);
-    job->size = (size_t)PyBytes_GET_SIZE(job->object);
+    Py_buffer *view = PyMemoryView_GET_BUFFER(job->object);
+    if (!PyBuffer_IsContiguous(view, 'C'))
+        return pnl_raise_type(name, "contiguous", value);
+    if (job->offset > view->len || job->length > view->len - job->offset)
+        return pnl_raise(pnl_error_new(PyExc_ValueError, "ERR_OUT_OF_RANGE",
+                                       "offset and length must lie within the %zd bytes of %s",
+                                       view->len, name));
+    job->data = (char *)view->buf + job->offset;
+    job->size = (size_t)(job->length < 0 ? view->len - job->offset : job->length);
     return 0;
+}
+
+int pnl_fs_take_read_buffer(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    if (value == Py_None && job->offset == 0) {
+        Py_ssize_t size = job->length < 0 ? DEFAULT_READ_SIZE : (Py_ssize_t)job->length;
+        return pnl_fs_hold_bytes(job, PyBytes_FromStringAndSize(NULL, size));
+    }
+    if (PyObject_CheckBuffer(value) && take_view(job, value, name) < 0)
+        return -1;
+    if (job->object == NULL || PyMemoryView_GET_BUFFER(job->object)->readonly)
+        return pnl_raise_type(name, "a writable buffer, such as a bytearray", value);
+    return 0;
+}
+
+int pnl_fs_take_write_buffer(pnl_fs_job *job, PyObject *value, const char *name)
+{
+    if (!PyObject_CheckBuffer(value)) {
+        job->buffer = Py_NewRef(value);
+        if (pnl_fs_take_data(job, value, name) < 0)
+            return -1;
+        /* Node reads a number after a string as the position, so it must not pass for an offset. */
+        if (job->has_offset || job->length >= 0)
+            return pnl_raise(pnl_error_new(PyExc_TypeError, "ERR_INVALID_ARG_TYPE",
+                                           "a str has no offset or length; name the position, as "
+                                           "in position=0"));
+        return 0;
+    }
+    if (take_view(job, value, name) < 0)
+        return -1;
+    if (PyBytes_Check(value))
+        return 0;
+    /* A copy, so that the caller may go on to change its buffer. */
+    return pnl_fs_hold_bytes(job, PyBytes_FromStringAndSize(job->data, (Py_ssize_t)job->size));
 }

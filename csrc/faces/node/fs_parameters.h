@@ -8,9 +8,11 @@
 typedef int pnl_fs_converter(pnl_fs_job *job, PyObject *value, const char *name);
 
 pnl_fs_converter pnl_fs_take_path, pnl_fs_take_destination, pnl_fs_take_fd, pnl_fs_take_path_or_fd,
-    pnl_fs_take_read_flags, pnl_fs_take_write_flags, pnl_fs_take_append_flags,
-    pnl_fs_take_file_mode, pnl_fs_take_flush, pnl_fs_take_encoding, pnl_fs_take_data;
-
-int pnl_fs_functions_setup(PyObject *module, pnl_state *state);
+    pnl_fs_take_read_flags, pnl_fs_take_write_flags, pnl_fs_take_append_flags, pnl_fs_take_mode,
+    pnl_fs_take_file_mode, pnl_fs_take_directory_mode, pnl_fs_take_mode_bits, pnl_fs_take_flush,
+    pnl_fs_take_force, pnl_fs_take_recursive, pnl_fs_take_with_types, pnl_fs_take_uid,
+    pnl_fs_take_gid, pnl_fs_take_atime, pnl_fs_take_mtime, pnl_fs_take_position, pnl_fs_take_offset,
+    pnl_fs_take_length, pnl_fs_take_signal, pnl_fs_take_encoding, pnl_fs_take_data,
+    pnl_fs_take_read_buffer, pnl_fs_take_write_buffer;
 
 #endif
