@@ -1,6 +1,7 @@
 """The lines of a stream, and questions to whoever types them."""
 
 import math
+import weakref
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -14,10 +15,12 @@ from ._native import (
     Readable,
     Writable,
     check_callback,
+    existing_loop,
     next_tick,
     run_callback,
     set_immediate,
 )
+from ._run import get_loop
 
 __all__ = ["Interface", "create_interface"]
 
@@ -42,6 +45,30 @@ class _Question:
     forget_signal: Callable[[], object] = lambda: None
 
 
+class _Iteration:
+    """Lives as long as one `async for`, which meanwhile sets the pace for the listeners too."""
+
+    def __init__(self, lines: "Interface") -> None:
+        self._lines = lines
+
+    async def wait_for_line(self) -> str:
+        lines = self._lines
+        while (line := lines._next_line()) is None:
+            if lines.closed:
+                raise StopAsyncIteration if lines._error is None else as_exception(lines._error)
+            lines._deliver_soon()
+            await Promise(lambda resolve: lines._wakers.append(resolve))
+        return line
+
+    def __del__(self) -> None:
+        lines = self._lines
+        if lines.closed or (lines._error is None and not lines.listener_count("line")):
+            return
+        # The collector may run this in another thread, whose loop is not the interface's.
+        if existing_loop() is lines._loop and not lines._loop.is_closed():
+            lines._deliver_soon()
+
+
 class Interface(LineReader):
     """Gives the lines of `input` to questions, `"line"` listeners and `async for`.
 
@@ -53,13 +80,14 @@ class Interface(LineReader):
             raise invalid_type("input", "a Readable", input)
         if output is not None and not isinstance(output, Writable):
             raise invalid_type("output", "a Writable", output)
+        self._loop = get_loop()
         self.input = input
         self.output = output
         self.closed = False
         self.paused = False
         self._prompt = _check_text("prompt", prompt)
         self._questions: deque[_Question] = deque()
-        self._iterations = 0
+        self._iterations: weakref.WeakSet[_Iteration] = weakref.WeakSet()
         self._wakers: list[Callable[[], object]] = []
         self._delivery_is_due = False
         self._input_is_done = input.readable_ended or input.destroyed or input.errored is not None
@@ -143,22 +171,10 @@ class Interface(LineReader):
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    async def __aiter__(self) -> AsyncIterator[str]:
-        next_line = self._next_line
-        self._iterations += 1
-        try:
-            while not self.closed:
-                while (line := next_line()) is not None:
-                    yield line
-                if not self.closed:
-                    self._deliver_soon()
-                    await Promise(lambda resolve: self._wakers.append(resolve))
-        finally:
-            self._iterations -= 1
-            if self.listener_count("line"):
-                self._deliver_soon()
-        if self._error is not None:
-            raise as_exception(self._error)
+    def __aiter__(self) -> AsyncIterator[str]:
+        iteration = _Iteration(self)
+        self._iterations.add(iteration)
+        return self._iterate(iteration.wait_for_line)
 
     def _on_data(self, chunk: Any) -> None:
         if self._input_is_done:
@@ -274,7 +290,7 @@ class Interface(LineReader):
         for event, listener in self._listeners.items():
             self.input.off(event, listener)
         self.input.pause()
-        is_heard = self._iterations > 0 or self.input.listener_count("error") > 0
+        is_heard = bool(self._iterations) or self.input.listener_count("error") > 0
         self._wake_iterations()
         while self._questions:
             question = self._questions.popleft()

@@ -1,5 +1,6 @@
 """readline: where lines end, who gets them, and what happens when the input stops."""
 
+import asyncio
 import json
 import random
 import subprocess
@@ -146,6 +147,40 @@ def test_a_second_loop_goes_on_after_a_break():
         return None
 
     assert node.run(main()) == ("head", ["a", "b"])
+
+
+def test_anext_with_timeouts_and_in_tasks_loses_no_line():
+    async def main():
+        source = PassThrough()
+        lines = aiter(readline.create_interface(source))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(lines), 0.001)
+        source.write("a\nb\nc\n")
+        assert await anext(lines, None) == "a"
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(lines), 0)
+        node.set_immediate(source.end, "d")
+        together = [asyncio.ensure_future(anext(lines)) for _ in range(3)]
+        assert await asyncio.gather(*together) == ["b", "c", "d"]
+        assert await anext(lines, None) is None
+
+    node.run(main())
+
+
+def test_lines_go_to_whoever_listens_at_the_time():
+    lines, first, rest = open_lines(b"a\nb\nc\nd\n"), [], []
+    lines.once("line", first.append)
+    node.run()
+    lines.on("line", rest.append).once("line", first.append)
+    node.run()
+    assert (first, rest) == (["a", "b"], ["b", "c", "d"])
+
+
+@EACH_WAY
+def test_one_wide_character_anywhere_among_ascii(read):
+    expected = ["x" * before + "é" * (before % 3 == 0) + "y" * 40 for before in range(200)]
+    data = "\n".join(expected).encode()
+    assert read(open_lines(*(data[at : at + 999] for at in range(0, len(data), 999)))) == expected
 
 
 def test_listeners_hear_the_lines_of_an_iteration_and_those_after_it():

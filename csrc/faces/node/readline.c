@@ -9,12 +9,14 @@
 /* The memory that one long line needed is not kept for the short ones after it. */
 #define LARGEST_IDLE_BUFFER (1024 * 1024)
 
-typedef struct {
+typedef struct pnl_line_reader {
     pnl_emitter emitter;
     pnl_buffer text;
     size_t start; /* of the next line */
     /* From `start` up to each of these there is no such byte, so nothing is searched twice. */
-    size_t next_lf, next_cr;
+    size_t next_lf, next_cr, next_non_ascii;
+    PyObject *sole_listener; /* of "line", if one alone stays for every line: it saves a look-up */
+    bool has_listeners;
     bool past_mark; /* it is too late for a byte order mark */
     bool after_cr;  /* an LF at `start` belongs to the ending of the line before */
     bool ended;
@@ -28,6 +30,36 @@ static size_t find(line_reader *self, size_t *next, char byte)
         return *next = from;
     const char *found = memchr(self->text.data + from, byte, size - from);
     return *next = found ? (size_t)(found - self->text.data) : size;
+}
+
+/* Looks ahead as far as the text goes, which is quicker than checking line by line. */
+static bool is_ascii_until(line_reader *self, size_t end)
+{
+    if (self->next_non_ascii >= end)
+        return true;
+    size_t at = Py_MAX(self->next_non_ascii, self->start);
+    for (uint64_t words[4]; at + sizeof(words) <= self->text.size; at += sizeof(words)) {
+        memcpy(words, self->text.data + at, sizeof(words));
+        if ((words[0] | words[1] | words[2] | words[3]) & UINT64_C(0x8080808080808080))
+            break;
+    }
+    while (at < end && (unsigned char)self->text.data[at] < 0x80)
+        at++;
+    self->next_non_ascii = at;
+    return at >= end;
+}
+
+/* A line ending is never part of a character, so each line can be decoded by itself. */
+static PyObject *decode_until(line_reader *self, size_t end)
+{
+    const char *data = self->text.data + self->start;
+    Py_ssize_t size = (Py_ssize_t)(end - self->start);
+    if (!is_ascii_until(self, end))
+        return PyUnicode_DecodeUTF8(data, size, "replace");
+    PyObject *line = PyUnicode_New(size, 127);
+    if (line != NULL)
+        memcpy(PyUnicode_1BYTE_DATA(line), data, (size_t)size);
+    return line;
 }
 
 /* Steps over the bytes at `start` that are part of no line. */
@@ -53,33 +85,52 @@ static bool find_line(line_reader *self, size_t *end)
     return *end < self->text.size || (self->ended && self->start < self->text.size);
 }
 
-/* None if no whole line is there. Line endings are never part of a character, so each line can be
-   decoded by itself. */
+/* None if no whole line is there. */
 static PyObject *take_line(line_reader *self, PyObject *Py_UNUSED(ignored))
 {
     size_t end;
     if (!find_line(self, &end))
         Py_RETURN_NONE;
-    size_t start = self->start;
+    PyObject *line = decode_until(self, end);
     self->past_mark = true;
     self->after_cr = end < self->text.size && self->text.data[end] == '\r';
     self->start = Py_MIN(end + 1, self->text.size);
-    return PyUnicode_DecodeUTF8(self->text.data + start, (Py_ssize_t)(end - start), "replace");
+    return line;
 }
 
-static PyObject *next_line(line_reader *self, PyObject *Py_UNUSED(ignored))
+static int emit_line(line_reader *self, PyObject *line)
+{
+    if (self->sole_listener == NULL)
+        return pnl_notify(self, self->emitter.state->names.line, line);
+    PyObject *listener = Py_NewRef(self->sole_listener);
+    int status = pnl_callback_run(self->emitter.state, listener, &line, 1);
+    Py_DECREF(listener);
+    return status;
+}
+
+bool pnl_line_is_ready(line_reader *self)
+{
+    size_t end;
+    return !self->held && find_line(self, &end);
+}
+
+PyObject *pnl_line_next(line_reader *self)
 {
     PyObject *line = self->held ? Py_NewRef(Py_None) : take_line(self, NULL);
-    if (line != NULL && line != Py_None &&
-        pnl_notify(self, self->emitter.state->names.line, line) < 0)
+    if (self->has_listeners && line != NULL && line != Py_None && emit_line(self, line) < 0)
         Py_CLEAR(line);
     return line;
 }
 
+static PyObject *next_line(line_reader *self, PyObject *Py_UNUSED(ignored))
+{
+    return pnl_line_next(self);
+}
+
 static PyObject *emit_lines(line_reader *self, PyObject *Py_UNUSED(ignored))
 {
-    for (bool more = true; more && pnl_listener_count(self, self->emitter.state->names.line) > 0;) {
-        PyObject *line = next_line(self, NULL);
+    for (bool more = true; more && self->has_listeners;) {
+        PyObject *line = pnl_line_next(self);
         more = line != Py_None;
         if (pnl_discard(line) < 0)
             return NULL;
@@ -98,6 +149,7 @@ static void drop_taken(line_reader *self)
     self->start = 0;
     self->next_lf = Py_MAX(self->next_lf, taken) - taken;
     self->next_cr = Py_MAX(self->next_cr, taken) - taken;
+    self->next_non_ascii = Py_MAX(self->next_non_ascii, taken) - taken;
     if (self->text.capacity > LARGEST_IDLE_BUFFER && left < LARGEST_IDLE_BUFFER) {
         char *smaller = PyMem_Realloc(self->text.data, LARGEST_IDLE_BUFFER);
         if (smaller != NULL)
@@ -134,6 +186,13 @@ static int listeners_changed(pnl_emitter *emitter, PyObject *event, bool Py_UNUS
 {
     if (!pnl_is_name(event, emitter->state->names.line))
         return 0;
+    line_reader *self = (line_reader *)emitter;
+    PyObject *listeners = pnl_listeners_of(emitter, emitter->state->names.line);
+    PyObject *sole =
+        listeners && PyList_GET_SIZE(listeners) == 1 ? PyList_GET_ITEM(listeners, 0) : NULL;
+    bool stays = sole != NULL && pnl_listener_unwrap(emitter->state, sole) == sole;
+    self->has_listeners = listeners != NULL;
+    Py_XSETREF(self->sole_listener, stays ? Py_NewRef(sole) : NULL);
     return pnl_discard(PyObject_CallMethod((PyObject *)emitter, "_deliver_soon", NULL));
 }
 
@@ -146,10 +205,17 @@ static PyObject *reader_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObj
     return (PyObject *)self;
 }
 
+static int reader_traverse(line_reader *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->sole_listener);
+    return pnl_emitter_traverse(&self->emitter, visit, arg);
+}
+
 static int reader_clear(line_reader *self)
 {
     pnl_buffer_free(&self->text);
-    self->start = self->next_lf = self->next_cr = 0;
+    self->start = self->next_lf = self->next_cr = self->next_non_ascii = 0;
+    Py_CLEAR(self->sole_listener);
     return pnl_emitter_clear(&self->emitter);
 }
 
@@ -159,6 +225,8 @@ static PyMethodDef methods[] = {
     {"_take_line", PNL_METHOD(take_line), METH_NOARGS, "Return the next line, or None."},
     {"_next_line", PNL_METHOD(next_line), METH_NOARGS,
      "Emit the next line and return it. None if there is none, or lines are held."},
+    {"_iterate", PNL_METHOD(pnl_line_iterator_new), METH_O,
+     "An async iterator. When no line is ready, it awaits what the argument returns."},
     {"_emit_lines", PNL_METHOD(emit_lines), METH_NOARGS, "Emit lines while anybody listens."},
     {0},
 };
@@ -177,7 +245,7 @@ static PyType_Slot slots[] = {
     {Py_tp_doc, "An EventEmitter of lines. A subclass defines _deliver_soon()."},
     {Py_tp_new, reader_new},
     {Py_tp_dealloc, pnl_object_dealloc},
-    {Py_tp_traverse, pnl_emitter_traverse},
+    {Py_tp_traverse, reader_traverse},
     {Py_tp_clear, reader_clear},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
@@ -194,5 +262,7 @@ static PyType_Spec spec = {
 
 int pnl_readline_setup(PyObject *module, pnl_state *state)
 {
+    if (pnl_line_iterator_setup(module, state) < 0)
+        return -1;
     return pnl_type_add(module, &spec, state->types.Emitter, &state->types.LineReader);
 }
