@@ -1,0 +1,53 @@
+"""The cases that read a file of text: its lines, its compression and its hash."""
+
+import gzip
+import json
+import random
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.launch import node, ours, output_of
+from benchmarks.model import QUICK, Case, Peer
+from benchmarks.report import Faster
+
+MB = 1_000_000
+LEVEL = Faster(1)
+
+
+def make_text(size):
+    """Lines of about 50 bytes, like a log's. Beyond a megabyte they repeat."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(2000)]
+    lines = (f"{n} {' '.join(rng.choices(words, k=rng.randint(1, 13)))}\n" for n in range(20_000))
+    block = "".join(lines).encode()
+    return (block * (size // len(block) + 1))[: size - 1] + b"\n"
+
+
+def per_file(command, effort, *, size, batch=1):
+    """CPU seconds for one pass over `text`, or over `text.gz`. `facts` holds the right results."""
+    text = make_text(min(size, MB) if effort is QUICK else size)
+    facts = {"size": len(text), "lines": text.count(b"\n")}
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "text").write_bytes(text)
+        Path(directory, "facts").write_text(json.dumps(facts))
+        if any("gunzip" in word for word in command):
+            Path(directory, "text.gz").write_bytes(gzip.compress(text, 6))
+        plan = json.dumps({"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration})
+        return json.loads(output_of([*command, plan], cwd=directory))["cpu"]
+
+
+def case(name, title, target=None, **options):
+    peer = Peer("Node", node("text.js", name), target)
+    return Case(name, title, partial(per_file, **options), ours("text.py", name), [peer])
+
+
+TEXT_CASES = [
+    case("readline_event", 'CPU for the lines of a 100 MB file, by `"line"`', LEVEL, size=100 * MB),
+    case("readline_iterate", "the same, by `async for`", LEVEL, size=100 * MB),
+    case("zlib_gzip", "CPU for a 10 MB file through `create_gzip`", size=10 * MB),
+    case("zlib_gunzip", "the same, back through `create_gunzip`", size=10 * MB),
+    case("zlib_tiny_writes", "1 MB to `create_gzip`, in writes of 16 bytes", size=MB),
+    case("zlib_small_buffer", "`gzip` of 1,000 bytes, one after another", size=1000, batch=100),
+    case("hash_stream", "CPU for a 100 MB file through a SHA-256 stream", size=100 * MB),
+]
