@@ -9,10 +9,13 @@
 #include "faces/node/fs_module.h"
 #include "io/crypto.h"
 #include "faces/node/readline.h"
+#include "faces/node/stdio.h"
 #include "faces/node/stream.h"
 #include "faces/node/zlib_work.h"
 #include "faces/node/http.h"
 #include "faces/node/socket.h"
+#include "io/dial.h"
+#include "io/dns.h"
 
 #define REFERENCE_COUNT (offsetof(pnl_state, thread_key) / sizeof(PyObject *))
 #define AS_TEXT(name) #name,
@@ -39,12 +42,17 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_crypto_hash_setup,
     pnl_zlib_setup,
     pnl_readline_setup,
+    pnl_stdio_setup,
     pnl_wire_setup,
     pnl_service_setup,
     pnl_listener_setup,
     pnl_socket_setup,
     pnl_http_connection_setup,
     pnl_node_http_setup,
+    pnl_secure_context_setup,
+    pnl_tls_socket_setup,
+    pnl_dial_setup,
+    pnl_dns_setup,
 };
 
 static int module_exec(PyObject *module)

@@ -11,9 +11,9 @@ ROOT = Path(__file__).resolve().parent.parent
 MODULE = "pynodeloop._native"
 
 LIBUV = "libuv >= 1.44"
-LIBCRYPTO = "libcrypto >= 3.0"
+OPENSSL = "openssl >= 3.0"
 ZLIB = "zlib"
-LIBRARIES = (LIBUV, LIBCRYPTO, ZLIB)
+LIBRARIES = (LIBUV, OPENSSL, ZLIB)
 
 
 def files(pattern):

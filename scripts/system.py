@@ -42,7 +42,7 @@ npm         npm                npm                  npm            npm      npm-
 
 HEADERS = {
     "libuv": (native.LIBUV, "uv.h"),
-    "OpenSSL": (native.LIBCRYPTO, "openssl/evp.h"),
+    "OpenSSL": (native.OPENSSL, "openssl/ssl.h"),
     "zlib": (native.ZLIB, "zlib.h"),
 }
 

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import trustme
 
 import pynodeloop as node
 from pynodeloop import _native, _origin, process, threadpool
@@ -56,3 +57,25 @@ def run_script(tmp_path):
         return subprocess.run([*launcher, str(script), *arguments], **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def authority():
+    """A certificate authority of the tests' own."""
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def credentials(authority):
+    """Makes `key=` and `cert=` for some names, by default those of loopback."""
+
+    def issue(*names, **options):
+        leaf = authority.issue_cert(*(names or ("localhost", "127.0.0.1", "::1")), **options)
+        return {"key": leaf.private_key_pem.bytes(), "cert": leaf.cert_chain_pems[0].bytes()}
+
+    return issue
+
+
+@pytest.fixture(scope="session")
+def ca(authority):
+    return authority.cert_pem.bytes()

@@ -102,7 +102,7 @@ def test_the_sdist_builds_a_typed_wheel_that_runs(tmp_path):
 def test_a_missing_library_names_the_command_that_installs_it(project):
     libraries = project / "pkgconfig"
     libraries.mkdir()
-    for name in ("libcrypto", "zlib"):
+    for name in ("openssl", "libssl", "libcrypto", "zlib"):
         found = subprocess.check_output(["pkg-config", "--variable=pcfiledir", name], text=True)
         shutil.copy(Path(found.strip(), f"{name}.pc"), libraries)
     result = package(project, "wheel", PKG_CONFIG_LIBDIR=str(libraries), PKG_CONFIG_PATH="")

@@ -13,7 +13,7 @@
     X(LineReader) X(LineIterator) X(Address) X(Wire) X(Service) X(Listener) X(Socket)              \
     X(HttpConnection) X(HttpService) X(NodeHttpService) X(Request) X(Response) X(File) X(Stats)    \
     X(Dirent) X(ReadResult) X(WriteResult) X(Watch) X(ReadStream) X(WriteStream) X(Input)          \
-    X(Output) X(StdioWatch)
+    X(Output) X(StdioWatch) X(SecureContext) X(TLSSocket) X(LookupAddress) X(LookupService)
 
 #define PNL_NAMES(X)                                                                               \
     X(GET) X(POST) X(__qualname__) X(_accept) X(_asyncio_future_blocking) X(_cancelled)            \
@@ -23,8 +23,8 @@
     X(checkExpectation) X(clientError) X(close) X(connect) X(connection) X(context) X(data)        \
     X(decode) X(done) X(drain) X(eager_start) X(end) X(error) X(finish) X(flush) X(fulfilled)      \
     X(hex) X(line) X(loop) X(name) X(newListener) X(open) X(pause) X(pipe) X(popleft) X(prefinish) \
-    X(readable) X(ready) X(rejected) X(removeListener) X(request) X(result) X(resume) X(then)      \
-    X(throw) X(timeout) X(unpipe) X(upgrade) X(utf8) X(write)
+    X(readable) X(ready) X(rejected) X(removeListener) X(request) X(result) X(resume) X(secure)    \
+    X(session) X(then) X(throw) X(timeout) X(unpipe) X(upgrade) X(utf8) X(write)
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \

@@ -19,6 +19,7 @@ static const pnl_http_error cut_short = {400, "HPE_INVALID_EOF_STATE",
                                          "the connection ended in the middle of a request"};
 
 static void pump(connection *self, const char *data, size_t size);
+static void on_flushed(PyObject *owner);
 
 static pnl_loop *loop_of(const connection *self)
 {
@@ -49,15 +50,34 @@ static void check(connection *self, int status)
 static void on_wake(pnl_deferred *work)
 {
     connection *self = PNL_CONTAINER(work, connection, wake_work);
-    pump(self, "", 0);
+    bool has_rested = self->resting;
+    self->resting = false;
+    if (has_rested)
+        on_flushed((PyObject *)self);
+    else
+        pump(self, "", 0);
     Py_DECREF(self);
 }
 
 static void wake(connection *self)
 {
-    if (!self->pumping && pnl_wire_is_open(self->wire) &&
+    if ((!self->pumping || self->resting) && pnl_wire_is_open(self->wire) &&
         pnl_defer(&loop_of(self)->pending, &self->wake_work, on_wake))
         Py_INCREF(self);
+}
+
+void pnl_http_rest(connection *self)
+{
+    self->burst = 0;
+    self->resting = true;
+    wake(self);
+}
+
+static void apply_timeout(connection *self)
+{
+    uint64_t limit = self->service->timeout * PNL_MILLISECOND;
+    if (self->wire->silence_limit != limit)
+        check(self, pnl_wire_set_silence_limit(self->wire, limit));
 }
 
 static void abort_exchange(connection *self)
@@ -80,13 +100,9 @@ static void start_closing(connection *self)
 
 void pnl_http_cut(connection *self)
 {
-    bool looks_complete = self->head_sent && self->close_delimited && !self->body_sent;
     self->phase = PNL_AT_CLOSE;
     check(self, pnl_wire_flush(self->wire));
-    if (looks_complete)
-        pnl_wire_reset(self->wire);
-    else
-        pnl_handle_close(&self->wire->handle);
+    pnl_handle_close(&self->wire->handle);
 }
 
 static void refuse(connection *self, const pnl_http_error *error)
@@ -126,10 +142,12 @@ static bool read_head(connection *self, pnl_http_span *input)
     self->phase = has_body ? PNL_AT_BODY : PNL_AT_RESPONSE;
     self->deadline = NO_DEADLINE;
     self->has_more_input = input->size > head.content_length;
-    self->has_served = self->responding = true;
+    self->responding = true;
     self->is_1_1 = head.minor_version > 0;
     self->is_head = head.method == PNL_HTTP_HEAD;
-    self->keep_alive = head.keep_alive;
+    unsigned most = self->service->max_requests_per_socket;
+    self->requests++;
+    self->keep_alive = head.keep_alive && (most == 0 || self->requests < most);
     self->client_closes = !head.keep_alive;
     self->owes_continue = has_body && head.expect == PNL_HTTP_EXPECT_CONTINUE;
     self->service->face->request(self, &head, *input);
@@ -170,7 +188,8 @@ static bool next_exchange(connection *self)
     }
     self->phase = PNL_AT_HEAD;
     self->head_sent = self->body_sent = self->is_head = self->body_paused = self->probed = false;
-    self->probe_delay = 0;
+    self->burst = self->probe_delay = 0;
+    apply_timeout(self); /* a handler may have changed it */
     return true;
 }
 
@@ -192,19 +211,29 @@ static bool advance(connection *self, pnl_http_span *input)
     }
 }
 
+/* A probe needs a byte that is still to be sent. After the head of a response without a body there
+   is none, but then the client already has all that it will get. */
+static void probe(connection *self)
+{
+    if (self->head_sent && self->bodiless && self->wire->backlog == 0 && !head_has_begun(self))
+        pnl_http_cut(self);
+    else
+        check(self, pnl_http_probe(self));
+    pnl_wire_check(self->wire);
+}
+
 static void on_deadline(pnl_timer *timer)
 {
     connection *self = (connection *)Py_NewRef(PNL_CONTAINER(timer, connection, timer));
     deadline kind = self->deadline;
     self->deadline = NO_DEADLINE;
     if (kind == PROBE) {
-        check(self, pnl_http_probe(self));
-        pnl_wire_check(self->wire);
+        probe(self);
     } else if (pnl_wire_is_open(self->wire) &&
                (kind == REQUEST || (kind == HEAD && head_has_begun(self)))) {
         refuse(self, &too_slow);
     } else if (kind != NO_DEADLINE) {
-        pnl_handle_close(&self->wire->handle);
+        pnl_wire_finish(self->wire);
     }
     pump(self, "", 0);
     Py_DECREF(self);
@@ -232,8 +261,8 @@ static void wait_for_head(connection *self)
     else if (self->wire->at_eof && begun)
         refuse(self, &cut_short);
     else if (self->wire->at_eof || (service->service.draining && !begun))
-        start_closing(self);
-    else if (begun || !self->has_served)
+        pnl_wire_finish(self->wire);
+    else if (begun || self->requests == 0)
         set_deadline(self, HEAD, service->headers_timeout);
     else
         set_deadline(self, KEEP_ALIVE, service->keep_alive_timeout);
@@ -251,7 +280,7 @@ static void wait_for_close(connection *self)
 {
     pnl_wire *wire = self->wire;
     if (wire->backlog == 0 && (wire->at_eof || self->client_closes)) {
-        pnl_handle_close(&wire->handle);
+        pnl_wire_finish(wire);
         return;
     }
     pnl_wire_shut(wire);
@@ -273,7 +302,7 @@ static void settle(connection *self)
         watch_for_departure(self);
     else if (self->phase == PNL_AT_RESPONSE)
         set_deadline(self, NO_DEADLINE, 0);
-    if (self->phase == PNL_AT_CLOSE)
+    if (self->phase == PNL_AT_CLOSE && pnl_wire_is_open(wire))
         wait_for_close(self);
     bool needs_input =
         self->phase == PNL_AT_CLOSE || (self->phase == PNL_AT_HEAD && !wire->backlog);
@@ -329,6 +358,8 @@ void pnl_http_pause_body(connection *self, bool paused)
 void pnl_http_release(connection *self, bool wants_body)
 {
     self->responding = false;
+    if (self->close_delimited)
+        pnl_wire_set_resetting(self->wire, false);
     if (!self->keep_alive && self->phase == PNL_AT_BODY) {
         self->client_closes = false;
         start_closing(self);
@@ -357,9 +388,20 @@ static void on_end(PyObject *owner)
 static void on_flushed(PyObject *owner)
 {
     connection *self = (connection *)owner;
-    if (self->responding)
+    if (self->responding && pnl_http_is_sent(self))
         self->service->face->flushed(self);
     pump(self, "", 0);
+}
+
+static void on_timed_out(PyObject *owner)
+{
+    connection *self = (connection *)owner;
+    if (self->deadline == KEEP_ALIVE)
+        return; /* the client was promised that long */
+    if (self->service->face->timed_out != NULL)
+        self->service->face->timed_out(self);
+    else
+        pnl_http_cut(self);
 }
 
 static void on_closed(PyObject *owner)
@@ -383,6 +425,7 @@ static const pnl_sink sink = {
     .data = on_data,
     .end = on_end,
     .flushed = on_flushed,
+    .timed_out = on_timed_out,
     .closed = on_closed,
     .is_idle = is_idle,
 };
@@ -397,6 +440,7 @@ int pnl_http_serve(pnl_http_service *service, pnl_wire *wire)
     self->service = (pnl_http_service *)Py_NewRef(service);
     self->timer.fire = on_deadline;
     pnl_wire_attach(&wire->reader, &sink, self);
+    apply_timeout(self);
     settle(self);
     Py_DECREF(self);
     return 0;
@@ -411,8 +455,17 @@ PyObject *pnl_http_service_new(PyTypeObject *type, PyObject *args, const pnl_htt
     return (PyObject *)service;
 }
 
+/* A program may keep a request where its server can reach it, which makes a cycle. */
+static int connection_traverse(connection *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->service);
+    return 0;
+}
+
 static void connection_dealloc(connection *self)
 {
+    PyObject_GC_UnTrack(self);
     Py_DECREF(self->wire);
     Py_DECREF(self->service);
     pnl_object_free(self);
@@ -421,15 +474,21 @@ static void connection_dealloc(connection *self)
 static PyType_Spec connection_spec = {
     .name = "pynodeloop._native.HttpConnection",
     .basicsize = sizeof(connection),
-    .flags = PNL_INTERNAL_TYPE_FLAGS,
-    .slots = (PyType_Slot[]){{Py_tp_dealloc, connection_dealloc}, {0}},
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, connection_dealloc},
+                             {Py_tp_traverse, connection_traverse},
+                             {0}},
 };
 
+#define LIMIT(name) {#name, T_UINT, offsetof(pnl_http_service, name), 0, NULL}
+
 static PyMemberDef limits[] = {
-    {"keep_alive_timeout", T_UINT, offsetof(pnl_http_service, keep_alive_timeout), 0, NULL},
-    {"headers_timeout", T_UINT, offsetof(pnl_http_service, headers_timeout), 0, NULL},
-    {"request_timeout", T_UINT, offsetof(pnl_http_service, request_timeout), 0, NULL},
-    {"max_header_size", T_UINT, offsetof(pnl_http_service, max_header_size), 0, NULL},
+    LIMIT(keep_alive_timeout),
+    LIMIT(headers_timeout),
+    LIMIT(request_timeout),
+    LIMIT(timeout),
+    LIMIT(max_header_size),
+    LIMIT(max_requests_per_socket),
     {0},
 };
 

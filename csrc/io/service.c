@@ -1,12 +1,15 @@
 #include "io/service.h"
 
+#include "base/arguments.h"
 #include "core/emitter.h"
 
 #include <unistd.h>
 
 static int accept_wire(pnl_loop *loop, PyObject *service, PyObject *wire)
 {
-    if (((pnl_service *)service)->accept(loop, service, wire) == 0)
+    pnl_service *self = (pnl_service *)service;
+    if ((!pnl_given(self->tls) || pnl_wire_start_tls((pnl_wire *)wire, self->tls) == 0) &&
+        self->accept(loop, service, wire) == 0)
         return 0;
     pnl_handle_close((pnl_handle *)wire);
     return -1;
@@ -40,9 +43,18 @@ static int tell_drained(pnl_loop *Py_UNUSED(loop), PyObject *server, PyObject *s
     return pnl_discard(PyObject_CallMethod(server, "_drained", "(O)", service));
 }
 
+static int tell_handshake_failure(pnl_loop *Py_UNUSED(loop), PyObject *server, PyObject *wire)
+{
+    return pnl_discard(PyObject_CallMethod(server, "_handshake_failed", "NO",
+                                           pnl_wire_error((pnl_wire *)wire), wire));
+}
+
 void pnl_service_release(pnl_wire *wire)
 {
     pnl_service *service = wire->service;
+    if (wire->error != 0 && !pnl_wire_is_ready(wire))
+        pnl_invoke_in_copy(service->loop, service->context, tell_handshake_failure, service->server,
+                           (PyObject *)wire);
     wire->service = NULL;
     pnl_link_remove(&wire->in_service);
     if (--service->count == 0 && service->draining)
@@ -99,8 +111,10 @@ static PyObject *service_close_connections(pnl_service *self, PyObject *only_idl
     PNL_LIST_EACH (link, &self->wires) {
         pnl_wire *wire = PNL_CONTAINER(link, pnl_wire, in_service);
         const pnl_sink *sink = wire->reader.sink;
-        if (only_idle != Py_True || (sink && sink->is_idle && sink->is_idle(wire->reader.owner)))
+        if (only_idle != Py_True)
             pnl_handle_close(&wire->handle);
+        else if (sink && sink->is_idle && sink->is_idle(wire->reader.owner))
+            pnl_wire_finish(wire);
     }
     Py_RETURN_NONE;
 }
@@ -111,6 +125,7 @@ static int service_traverse(pnl_service *self, visitproc visit, void *arg)
     Py_VISIT(self->loop);
     Py_VISIT(self->server);
     Py_VISIT(self->context);
+    Py_VISIT(self->tls);
     return 0;
 }
 
@@ -118,6 +133,7 @@ static int service_clear(pnl_service *self)
 {
     Py_CLEAR(self->server);
     Py_CLEAR(self->context);
+    Py_CLEAR(self->tls);
     Py_CLEAR(self->loop);
     return 0;
 }
@@ -134,6 +150,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"count", T_PYSSIZET, offsetof(pnl_service, count), READONLY, NULL},
+    {"tls", T_OBJECT, offsetof(pnl_service, tls), 0, NULL},
     {"limit", T_PYSSIZET, offsetof(pnl_service, limit), 0, NULL},
     {0},
 };

@@ -1,42 +1,16 @@
-#include "io/wire.h"
-
+/* A wire's life, and its input. */
 #include "io/service.h"
+#include "io/wire_internal.h"
 
 #include <unistd.h>
 
-#define BUFFERS_ON_STACK 8
-
-typedef struct {
-    uv_write_t uv;
-    size_t count;
-    PyObject *chunks[];
-} queued_write;
-
-static pnl_wire *wire_of(void *uv)
-{
-    return ((uv_handle_t *)uv)->data;
-}
+/* Under TLS the loop's buffer is shared between what is read and what that decrypts to. */
+#define CIPHERTEXT_ROOM ((PNL_READ_BUFFER_SIZE - PNL_TLS_CARRY_OVER) / 2)
 
 void pnl_wire_attach(pnl_attachment *place, const pnl_sink *sink, void *owner)
 {
     place->sink = sink;
     Py_XSETREF(place->owner, Py_XNewRef((PyObject *)owner));
-}
-
-/* Calls one of a sink's functions, holding its owner: the call may replace the attachment. */
-#define TELL(attachment, event, ...)                                                               \
-    do {                                                                                           \
-        const pnl_sink *sink = (attachment).sink;                                                  \
-        if (sink != NULL && sink->event != NULL) {                                                 \
-            PyObject *owner = Py_NewRef((attachment).owner);                                       \
-            sink->event(__VA_ARGS__);                                                              \
-            Py_DECREF(owner);                                                                      \
-        }                                                                                          \
-    } while (0)
-
-static void update_activity(pnl_wire *wire)
-{
-    pnl_handle_set_active(&wire->handle, wire->reading || wire->backlog > 0);
 }
 
 void pnl_wire_fail(pnl_wire *wire, int error, const char *call)
@@ -51,8 +25,13 @@ void pnl_wire_fail(pnl_wire *wire, int error, const char *call)
 static void on_silence(pnl_timer *timer)
 {
     pnl_wire *wire = PNL_CONTAINER(timer, pnl_wire, silence);
-    TELL(wire->reader, timed_out, owner);
-    TELL(wire->watcher, timed_out, owner);
+    /* libuv tells of a long write only at its end, however well it is going. */
+    size_t unsent = uv_stream_get_write_queue_size(&wire->uv.stream);
+    if (unsent < wire->unsent) {
+        pnl_wire_note_traffic(wire);
+        return;
+    }
+    TELL_BOTH(wire, timed_out);
 }
 
 int pnl_wire_set_silence_limit(pnl_wire *wire, uint64_t limit)
@@ -60,13 +39,14 @@ int pnl_wire_set_silence_limit(pnl_wire *wire, uint64_t limit)
     pnl_timer_queue *timers = &wire->handle.loop->timers;
     wire->silence_limit = limit;
     wire->silence.fire = on_silence;
+    wire->unsent = uv_stream_get_write_queue_size(&wire->uv.stream);
     if (limit > 0 && pnl_wire_is_open(wire))
         return pnl_timer_arm(timers, &wire->silence, pnl_now(), limit);
     pnl_timer_disarm(timers, &wire->silence);
     return 0;
 }
 
-static void note_traffic(pnl_wire *wire)
+void pnl_wire_note_traffic(pnl_wire *wire)
 {
     if (wire->silence_limit > 0 && pnl_wire_set_silence_limit(wire, wire->silence_limit) < 0) {
         PyErr_Clear();
@@ -79,23 +59,73 @@ static void lend_buffer(uv_handle_t *uv, size_t Py_UNUSED(suggested), uv_buf_t *
 {
     pnl_loop *loop = wire_of(uv)->handle.loop;
     bool takes = loop->halt == NULL && !pnl_loop_inherited(loop);
-    *buffer = uv_buf_init(loop->read_buffer, takes ? PNL_READ_BUFFER_SIZE : 0);
+    unsigned room = wire_of(uv)->tls ? CIPHERTEXT_ROOM : PNL_READ_BUFFER_SIZE;
+    *buffer = uv_buf_init(loop->read_buffer, takes ? room : 0);
+}
+
+static void deliver(pnl_wire *wire, const char *data, size_t size)
+{
+    wire->bytes_read += size;
+    TELL(wire->reader, data, owner, data, size);
+}
+
+static void reach_eof(pnl_wire *wire)
+{
+    pnl_wire_set_reading(wire, false);
+    wire->at_eof = true;
+    TELL(wire->reader, end, owner);
+}
+
+/* A record that fails its check ends the connection, after the sound ones before it. */
+static void decrypt(pnl_wire *wire, const char *data, size_t size)
+{
+    pnl_tls *tls = wire->tls;
+    char *plain = wire->handle.loop->read_buffer + CIPHERTEXT_ROOM;
+    bool was_established = tls->established;
+    size = pnl_tls_read(tls, data, size, plain, PNL_READ_BUFFER_SIZE - CIPHERTEXT_ROOM);
+    if (!tls->failed && pnl_wire_send_ciphertext(wire) < 0)
+        PyErr_Clear();
+    if (tls->established && !was_established)
+        TELL_BOTH(wire, secured);
+    if (tls->has_new_session) {
+        tls->has_new_session = false;
+        TELL_BOTH(wire, new_session);
+    }
+    if (size > 0 && pnl_wire_is_open(wire))
+        deliver(wire, plain, size);
+    if (tls->failed && pnl_wire_send_ciphertext(wire) < 0)
+        PyErr_Clear();
+    if (tls->peer_closed && pnl_wire_is_open(wire))
+        reach_eof(wire);
+}
+
+int pnl_wire_start_tls(pnl_wire *wire, PyObject *settings)
+{
+    if (wire->tls != NULL || wire->shut || wire->at_eof || !pnl_wire_is_open(wire))
+        return pnl_raise(
+            pnl_os_error_new(wire->tls ? EALREADY : ENOTCONN, "start_tls", NULL, NULL));
+    if (pnl_wire_flush(wire) < 0 || !(wire->tls = pnl_tls_new(wire->handle.loop->state, settings)))
+        return -1;
+    pnl_wire_set_reading(wire, true);
+    if (SSL_is_server(wire->tls->ssl))
+        return 0;
+    pnl_tls_read(wire->tls, "", 0, NULL, 0);
+    return pnl_wire_send_ciphertext(wire);
 }
 
 static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer)
 {
     pnl_wire *wire = wire_of(uv);
-    if (size == 0 || buffer->len == 0)
+    if (size == 0 || size == UV_ENOBUFS)
         return;
     pnl_loop_attach(wire->handle.loop);
     if (size > 0) {
-        wire->bytes_read += (size_t)size;
-        note_traffic(wire);
-        TELL(wire->reader, data, owner, buffer->base, (size_t)size);
+        pnl_wire_note_traffic(wire);
+        (wire->tls ? decrypt : deliver)(wire, buffer->base, (size_t)size);
+    } else if (size == UV_EOF && !pnl_wire_is_ready(wire)) {
+        pnl_wire_fail(wire, ECONNRESET, "handshake");
     } else if (size == UV_EOF) {
-        pnl_wire_set_reading(wire, false);
-        wire->at_eof = true;
-        TELL(wire->reader, end, owner);
+        reach_eof(wire);
     } else {
         pnl_wire_fail(wire, (int)-size, "read");
     }
@@ -113,154 +143,16 @@ void pnl_wire_set_reading(pnl_wire *wire, bool reading)
         pnl_wire_fail(wire, -status, "read");
 }
 
-static int descriptor_of(pnl_wire *wire)
+int pnl_wire_descriptor(pnl_wire *wire)
 {
     uv_os_fd_t descriptor = -1;
     uv_fileno(wire->handle.uv, &descriptor);
     return descriptor;
 }
 
-/* A pipe has no half to close, and a peer that has gone is noticed by reading. */
-static void shut_if_flushed(pnl_wire *wire)
-{
-    if (wire->shut && wire->backlog == 0 && pnl_wire_is_open(wire) &&
-        shutdown(descriptor_of(wire), SHUT_WR) < 0 && errno != ENOTSOCK && errno != ENOTCONN)
-        pnl_wire_fail(wire, errno, "shutdown");
-}
-
-void pnl_wire_shut(pnl_wire *wire)
-{
-    if (wire->shut)
-        return;
-    wire->shut = true;
-    shut_if_flushed(wire);
-}
-
-static void tell_flushed(pnl_deferred *work)
-{
-    pnl_wire *wire = PNL_CONTAINER(work, pnl_wire, flush_work);
-    if (wire->backlog == 0 && pnl_wire_is_open(wire))
-        TELL(wire->reader, flushed, owner);
-    if (wire->backlog == 0 && pnl_wire_is_open(wire))
-        TELL(wire->watcher, flushed, owner);
-    Py_DECREF(wire);
-}
-
-static void free_write(queued_write *write)
-{
-    while (write->count > 0)
-        Py_DECREF(write->chunks[--write->count]);
-    PyMem_Free(write);
-}
-
-static void on_written(uv_write_t *uv, int status)
-{
-    pnl_wire *wire = wire_of(uv->handle);
-    pnl_loop *loop = wire->handle.loop;
-    pnl_loop_attach(loop);
-    free_write((queued_write *)uv);
-    wire->backlog--;
-    update_activity(wire);
-    if (status < 0)
-        pnl_wire_fail(wire, -status, "write");
-    note_traffic(wire);
-    shut_if_flushed(wire);
-    if (wire->backlog == 0 && pnl_defer(&loop->polled, &wire->flush_work, tell_flushed))
-        Py_INCREF(wire);
-}
-
-/* `owners` has the bytes object behind each buffer, or NULL for one that must be copied. */
-static int queue_write(pnl_wire *wire, uv_buf_t *buffers, PyObject **owners, size_t count)
-{
-    queued_write *write = PyMem_Malloc(sizeof(*write) + count * sizeof(PyObject *));
-    if (write == NULL) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    for (write->count = 0; write->count < count; write->count++) {
-        uv_buf_t *buffer = &buffers[write->count];
-        PyObject *chunk = Py_XNewRef(owners[write->count]);
-        if (chunk == NULL) {
-            if ((chunk = PyBytes_FromStringAndSize(buffer->base, (Py_ssize_t)buffer->len)) ==
-                NULL) {
-                free_write(write);
-                return -1;
-            }
-            buffer->base = PyBytes_AS_STRING(chunk);
-        }
-        write->chunks[write->count] = chunk;
-    }
-    int status = uv_write(&write->uv, &wire->uv.stream, buffers, (unsigned)count, on_written);
-    if (status < 0) {
-        free_write(write);
-        pnl_wire_fail(wire, -status, "write");
-        return 0;
-    }
-    wire->backlog++;
-    update_activity(wire);
-    return 0;
-}
-
-static int transmit(pnl_wire *wire, uv_buf_t *buffers, PyObject **owners, size_t count)
-{
-    int sent = uv_try_write(&wire->uv.stream, buffers, (unsigned)count);
-    if (sent < 0 && sent != UV_EAGAIN) {
-        pnl_wire_fail(wire, -sent, "write");
-        return 0;
-    }
-    note_traffic(wire);
-    size_t skip = sent > 0 ? (size_t)sent : 0, first = 0;
-    while (first < count && skip >= buffers[first].len)
-        skip -= buffers[first++].len;
-    if (first == count)
-        return 0;
-    buffers[first].base += skip;
-    buffers[first].len -= skip;
-    return queue_write(wire, buffers + first, owners + first, count - first);
-}
-
-int pnl_wire_send(pnl_wire *wire, PyObject *const *chunks, Py_ssize_t count, const char *tail)
-{
-    uv_buf_t few_buffers[BUFFERS_ON_STACK], *buffers = few_buffers;
-    PyObject *few_owners[BUFFERS_ON_STACK], **owners = few_owners;
-    size_t room = (size_t)count + 2, used = 0;
-    if (room > BUFFERS_ON_STACK) {
-        buffers = PyMem_Malloc(room * (sizeof(*buffers) + sizeof(*owners)));
-        owners = buffers ? (PyObject **)(buffers + room) : NULL;
-    }
-    for (Py_ssize_t i = -1; buffers != NULL && i <= count; i++) {
-        owners[used] = i < 0 || i == count ? NULL : chunks[i];
-        if (owners[used] != NULL)
-            buffers[used] = (uv_buf_t){PyBytes_AS_STRING(chunks[i]), PyBytes_GET_SIZE(chunks[i])};
-        else if (i < 0)
-            buffers[used] = (uv_buf_t){wire->staged.data, wire->staged.size};
-        else
-            buffers[used] = (uv_buf_t){(char *)tail, tail ? strlen(tail) : 0};
-        wire->bytes_written += buffers[used].len;
-        used += buffers[used].len > 0;
-    }
-    int status = 0;
-    if (buffers == NULL) {
-        PyErr_NoMemory();
-        status = -1;
-    } else if (used > 0 && pnl_wire_is_open(wire) && !wire->shut) {
-        status = transmit(wire, buffers, owners, used);
-    }
-    /* With bytes missing from its middle, the stream cannot go on. */
-    if (status < 0)
-        pnl_wire_fail(wire, ENOMEM, "write");
-    if (buffers != few_buffers)
-        PyMem_Free(buffers);
-    pnl_buffer_free(&wire->staged);
-    return status;
-}
-
 void pnl_wire_reset(pnl_wire *wire)
 {
-    /* Where this fails, as on a pipe, there is only the ordinary close. */
-    struct linger no_time = {.l_onoff = 1};
-    if (pnl_wire_is_open(wire))
-        setsockopt(descriptor_of(wire), SOL_SOCKET, SO_LINGER, &no_time, sizeof(no_time));
+    pnl_wire_set_resetting(wire, true);
     pnl_handle_close(&wire->handle);
 }
 
@@ -269,7 +161,8 @@ void pnl_wire_check(pnl_wire *wire)
     int error = 0;
     socklen_t size = sizeof(error);
     if (pnl_wire_is_open(wire) &&
-        getsockopt(descriptor_of(wire), SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error != 0)
+        getsockopt(pnl_wire_descriptor(wire), SOL_SOCKET, SO_ERROR, &error, &size) == 0 &&
+        error != 0)
         pnl_wire_fail(wire, error, "write");
 }
 
@@ -277,6 +170,8 @@ PyObject *pnl_wire_error(const pnl_wire *wire)
 {
     if (wire->error == 0)
         Py_RETURN_NONE;
+    if (wire->tls != NULL && wire->tls->failed)
+        return pnl_tls_error(wire->tls);
     return pnl_os_error_new(wire->error, wire->failed_call, NULL, NULL);
 }
 
@@ -342,11 +237,19 @@ pnl_wire *pnl_wire_open(pnl_loop *loop, int descriptor, bool is_tcp, PyObject *o
     return NULL;
 }
 
+/* The session outlives the connection, so that its certificate can still be asked for. */
+static void wire_dealloc(pnl_wire *wire)
+{
+    if (wire->tls != NULL)
+        pnl_tls_free(wire->tls);
+    Py_TYPE(wire)->tp_base->tp_dealloc((PyObject *)wire);
+}
+
 static PyType_Spec spec = {
     .name = "pynodeloop._native.Wire",
     .basicsize = sizeof(pnl_wire),
     .flags = PNL_INTERNAL_TYPE_FLAGS,
-    .slots = (PyType_Slot[]){{0}},
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, wire_dealloc}, {0}},
 };
 
 static PyStructSequence_Field address_fields[] = {

@@ -1,4 +1,5 @@
-/* A connected byte stream (TCP, a Unix socket or a pipe): reading, the write queue and half-close.
+/* A connected byte stream (TCP, a Unix socket or a pipe): reading, the write queue, half-close,
+   and TLS, which its users do not see.
 
    What it carries is the business of a sink. A second sink may watch: it can write and close, and
    hears of all but the input. A failed read or write is not an exception: it closes the wire, with
@@ -8,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "core/handle.h"
+#include "io/tls.h"
 
 #include <netinet/in.h>
 
@@ -19,6 +21,8 @@ typedef struct {
     void (*end)(PyObject *owner);
     void (*flushed)(PyObject *owner); /* the backlog has gone to the kernel */
     void (*timed_out)(PyObject *owner);
+    void (*secured)(PyObject *owner);     /* the TLS handshake has succeeded */
+    void (*new_session)(PyObject *owner); /* tls->session has changed */
     void (*closed)(PyObject *owner);
     /* Whether a closing server may drop the connection. Calls no user code. */
     bool (*is_idle)(PyObject *owner);
@@ -43,10 +47,12 @@ typedef struct {
         uv_pipe_t pipe;
     } uv;
     pnl_attachment reader, watcher;
+    pnl_tls *tls;      /* NULL for plain text */
     pnl_buffer staged; /* goes out ahead of whatever is sent next */
     pnl_deferred flush_work;
     pnl_timer silence;
     uint64_t silence_limit; /* nanoseconds without traffic before `timed_out`; 0 for never */
+    size_t unsent;          /* the backlog's bytes when the silence began */
     uint64_t bytes_read, bytes_written;
     pnl_service *service; /* owned; the server that accepted it, or NULL */
     pnl_link in_service;
@@ -70,6 +76,24 @@ static inline bool pnl_wire_is_open(const pnl_wire *wire)
     return wire->handle.open;
 }
 
+/* False during a TLS handshake, when what is sent is dropped. */
+static inline bool pnl_wire_is_ready(const pnl_wire *wire)
+{
+    return wire->tls == NULL || wire->tls->established;
+}
+
+/* Whether the input ended without TLS's closing alert, so that anybody could have cut it short. */
+static inline bool pnl_wire_is_truncated(const pnl_wire *wire)
+{
+    return wire->at_eof && wire->tls != NULL && !wire->tls->peer_closed;
+}
+
+/* -1 once it is closed. */
+int pnl_wire_descriptor(pnl_wire *wire);
+
+/* From here on all is encrypted. `settings` is a pynodeloop.tls._context.Settings. */
+int pnl_wire_start_tls(pnl_wire *wire, PyObject *settings);
+
 void pnl_wire_set_reading(pnl_wire *wire, bool reading);
 
 /* Sends what is staged, then `count` bytes objects, then `tail`, a C string or NULL. It tries the
@@ -84,18 +108,23 @@ static inline int pnl_wire_flush(pnl_wire *wire)
 /* Ends our direction once the backlog has gone. What is sent after this is dropped. */
 void pnl_wire_shut(pnl_wire *wire);
 
+/* Closes a wire that has no backlog in good order, which under TLS takes an alert. */
+void pnl_wire_finish(pnl_wire *wire);
+
 /* Closes it with a cause, a positive errno. */
 void pnl_wire_fail(pnl_wire *wire, int error, const char *call);
 
 /* Closes it so that the peer sees an error rather than an end. */
 void pnl_wire_reset(pnl_wire *wire);
+/* Chooses whether every close does that, even the one at the death of the process. */
+void pnl_wire_set_resetting(pnl_wire *wire, bool resets);
 
 /* Closes it if the kernel knows of an error, which is otherwise seen only by reading or writing. */
 void pnl_wire_check(pnl_wire *wire);
 
 int pnl_wire_set_silence_limit(pnl_wire *wire, uint64_t limit);
 
-/* A new OSError for `error`, or None. */
+/* A new OSError, or the SSLError, for `error`, or None. */
 PyObject *pnl_wire_error(const pnl_wire *wire);
 
 /* An Address (address, family, port) for one end, or None where it is unknown or not IP. */

@@ -4,47 +4,20 @@ import contextlib
 import logging
 import os
 import socket
-from collections.abc import Callable, Generator
-from typing import Any, Self
+from collections.abc import Generator
+from typing import Any, Self, TypeVar
 
 from .. import _native
 from .._abort import AbortSignal, check_signal, on_abort
+from .._addresses import check_port
 from .._errors import coded, invalid_type, invalid_value
 from .._native import Address, EventEmitter, Promise, Socket, next_tick
 from . import _bind
+from ._arguments import Listener, Place, is_path, split_callback
 
-Listener = Callable[..., object]
+_S = TypeVar("_S", bound=Socket)
 
 _log = logging.getLogger("pynodeloop")
-_MAX_PORT = 65535
-
-
-def check_port(port: object) -> int:
-    """Return a port as an int. A str of digits is one too, as it comes from the environment."""
-    if isinstance(port, str) and port.strip().isdecimal():
-        port = int(port)
-    if not isinstance(port, int) or isinstance(port, bool):
-        raise invalid_type("port", "an int", port)
-    if not 0 <= port <= _MAX_PORT:
-        raise coded(invalid_value("port", f"from 0 to {_MAX_PORT}", port), "ERR_SOCKET_BAD_PORT")
-    return port
-
-
-def split_callback(
-    arguments: list[Any], callback: Listener | None
-) -> tuple[list[Any], Listener | None]:
-    """Take the callback from among the positional arguments, where it may come early."""
-    for index, argument in enumerate(arguments):
-        if callback is None and callable(argument):
-            callback, arguments[index] = argument, None
-    return arguments, callback
-
-
-def is_path(value: object) -> bool:
-    """Say whether what was passed as a port names a Unix socket."""
-    if isinstance(value, str):
-        return not value.strip().isdecimal()
-    return isinstance(value, os.PathLike)
 
 
 class Server(EventEmitter):
@@ -59,7 +32,10 @@ class Server(EventEmitter):
         *,
         allow_half_open: bool = False,
         no_delay: bool = False,
+        keep_alive: bool = False,
+        keep_alive_initial_delay: float = 0,
     ) -> None:
+        self._keep_alive_delay = keep_alive_initial_delay if keep_alive else None
         self._allow_half_open = allow_half_open
         self._no_delay = no_delay
         self._max_connections: int | None = None
@@ -102,7 +78,7 @@ class Server(EventEmitter):
 
     def listen(
         self,
-        port: int | str | os.PathLike[str] | Listener | None = None,
+        port: Place | Listener = None,
         host: str | Listener | None = None,
         backlog: int | Listener | None = None,
         callback: Listener | None = None,
@@ -252,12 +228,17 @@ class Server(EventEmitter):
         if self._awaited is not change or self.listener_count("error"):
             self.emit("error", error)
 
+    def _adopt(self, kind: type[_S], wire: _native.Wire) -> _S:
+        connection = kind(allow_half_open=self._allow_half_open)
+        connection._attach(wire)
+        if self._keep_alive_delay is not None:
+            connection.set_keep_alive(True, self._keep_alive_delay)
+        return connection
+
     # The C code calls these three.
 
     def _accept(self, wire: _native.Wire) -> None:
-        connection = Socket(allow_half_open=self._allow_half_open)
-        connection._attach(wire)
-        self.emit("connection", connection)
+        self.emit("connection", self._adopt(Socket, wire))
 
     def _accept_failed(self, error: OSError) -> None:
         _log.warning("new connections must wait, as they cannot be accepted: %s", error)
@@ -270,8 +251,6 @@ class Server(EventEmitter):
             _native.run_error_first(callback, None)
 
 
-def create_server(
-    listener: Listener | None = None, *, allow_half_open: bool = False, no_delay: bool = False
-) -> Server:
+def create_server(listener: Listener | None = None, **options: Any) -> Server:
     """Make a `Server` that calls `listener(socket)` for each connection."""
-    return Server(listener, allow_half_open=allow_half_open, no_delay=no_delay)
+    return Server(listener, **options)

@@ -1,0 +1,304 @@
+#include "io/tls.h"
+
+#include "base/errors.h"
+#include "base/import.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+#include <uv.h>
+
+#define ERRORS "pynodeloop.tls._errors"
+
+typedef enum { IGNORE_PEER, ASK_PEER, REQUIRE_PEER } peer_rule;
+
+static BIO_METHOD *transport;
+
+static int transport_read(BIO *bio, char *data, size_t room, size_t *taken)
+{
+    pnl_tls *tls = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    *taken = Py_MIN(room, tls->input_size);
+    if (*taken == 0) {
+        BIO_set_retry_read(bio);
+        return 0;
+    }
+    memcpy(data, tls->input, *taken);
+    tls->input += *taken;
+    tls->input_size -= *taken;
+    return 1;
+}
+
+static int transport_write(BIO *bio, const char *data, size_t size, size_t *taken)
+{
+    pnl_tls *tls = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    *taken = size;
+    if (pnl_buffer_append(&tls->output, data, size) == 0)
+        return 1;
+    PyErr_Clear();
+    ERR_raise(ERR_LIB_BIO, ERR_R_MALLOC_FAILURE);
+    return 0;
+}
+
+static long transport_control(BIO *Py_UNUSED(bio), int command, long Py_UNUSED(number),
+                              void *Py_UNUSED(pointer))
+{
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void make_transport(void)
+{
+    BIO_METHOD *method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "pynodeloop");
+    if (method != NULL && BIO_meth_set_read_ex(method, transport_read) &&
+        BIO_meth_set_write_ex(method, transport_write) &&
+        BIO_meth_set_ctrl(method, transport_control))
+        transport = method;
+    else
+        BIO_meth_free(method);
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_size,
+                           const unsigned char *offered, unsigned size, void *Py_UNUSED(argument))
+{
+    pnl_tls *tls = SSL_get_app_data(ssl);
+    if (tls->alpn_size == 0)
+        return SSL_TLSEXT_ERR_NOACK;
+    int status = SSL_select_next_proto((unsigned char **)chosen, chosen_size, tls->alpn,
+                                       (unsigned)tls->alpn_size, offered, size);
+    /* RFC 7301 3.2 */
+    return status == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+/* This early, the chosen context also decides which sessions may be resumed. */
+static int choose_context(SSL *ssl, int *alert, void *Py_UNUSED(argument))
+{
+    pnl_tls *tls = SSL_get_app_data(ssl);
+    const unsigned char *extension;
+    size_t size;
+    /* RFC 6066 3: the list's length, a type, the name's length, the name. OpenSSL checks them
+     * later. */
+    const size_t name_start = 5;
+    if (tls->choose_context == NULL ||
+        !SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) ||
+        size <= name_start)
+        return SSL_CLIENT_HELLO_SUCCESS;
+    PyObject *context = PyObject_CallFunction(tls->choose_context, "y#", extension + name_start,
+                                              (Py_ssize_t)(size - name_start));
+    bool usable = context == Py_None ||
+                  (context != NULL && Py_IS_TYPE(context, tls->state->types.SecureContext) &&
+                   SSL_set_SSL_CTX(ssl, ((pnl_secure_context *)context)->ctx) != NULL);
+    if (pnl_discard(context) < 0)
+        PyErr_WriteUnraisable(tls->choose_context);
+    *alert = SSL_AD_UNRECOGNIZED_NAME;
+    return usable ? SSL_CLIENT_HELLO_SUCCESS : SSL_CLIENT_HELLO_ERROR;
+}
+
+static int keep_session(SSL *ssl, SSL_SESSION *session)
+{
+    pnl_tls *tls = SSL_get_app_data(ssl);
+    if (SSL_is_server(ssl))
+        return 0;
+    SSL_SESSION_free(tls->session);
+    tls->session = session;
+    tls->has_new_session = true;
+    return 1;
+}
+
+void pnl_tls_prepare_context(SSL_CTX *ctx)
+{
+    SSL_CTX_set_alpn_select_cb(ctx, choose_protocol, NULL);
+    SSL_CTX_set_client_hello_cb(ctx, choose_context, NULL);
+    SSL_CTX_sess_set_new_cb(ctx, keep_session);
+    /* A server's sessions live in its clients' tickets, so that it holds no memory for them. */
+    SSL_CTX_set_session_cache_mode(ctx, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+}
+
+/* The verdict is still recorded, for `authorized`. */
+static int accept_anyone(int Py_UNUSED(valid), X509_STORE_CTX *Py_UNUSED(store))
+{
+    return 1;
+}
+
+static bool expect_host(pnl_tls *tls)
+{
+    SSL_set_hostflags(tls->ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    /* An empty name would switch the check off. */
+    return tls->host[0] != '\0' &&
+           (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls->ssl), tls->host) ||
+            X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls->ssl), tls->host, 0));
+}
+
+static bool resume(pnl_tls *tls, const unsigned char *saved, Py_ssize_t size)
+{
+    SSL_SESSION *session = d2i_SSL_SESSION(NULL, &saved, size);
+    bool done = session != NULL && SSL_set_session(tls->ssl, session);
+    SSL_SESSION_free(session);
+    return done;
+}
+
+static int configure(pnl_tls *tls)
+{
+    pnl_secure_context *context;
+    int is_server, rule;
+    const char *server_name;
+    const unsigned char *session;
+    Py_ssize_t session_size;
+    if (!PyArg_ParseTuple(tls->settings, "O!piy#zzy#O", tls->state->types.SecureContext, &context,
+                          &is_server, &rule, &tls->alpn, &tls->alpn_size, &server_name, &tls->host,
+                          &session, &session_size, &tls->choose_context))
+        return -1;
+    if (tls->choose_context == Py_None)
+        tls->choose_context = NULL;
+    static uv_once_t once = UV_ONCE_INIT;
+    uv_once(&once, make_transport);
+    ERR_clear_error();
+    BIO *bio = transport && (tls->ssl = SSL_new(context->ctx)) ? BIO_new(transport) : NULL;
+    if (bio == NULL)
+        return pnl_tls_raise("starting TLS");
+    BIO_set_data(bio, tls);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(tls->ssl, bio, bio);
+    (is_server ? SSL_set_accept_state : SSL_set_connect_state)(tls->ssl);
+    if (rule != IGNORE_PEER)
+        SSL_set_verify(tls->ssl,
+                       SSL_VERIFY_PEER |
+                           (rule == REQUIRE_PEER ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0),
+                       rule == REQUIRE_PEER ? NULL : accept_anyone);
+    if (!SSL_set_app_data(tls->ssl, tls) || (tls->host != NULL && !expect_host(tls)) ||
+        (server_name != NULL && !SSL_set_tlsext_host_name(tls->ssl, server_name)))
+        return pnl_tls_raise("setting the server's name");
+    if (!is_server && tls->alpn_size > 0 &&
+        SSL_set_alpn_protos(tls->ssl, tls->alpn, (unsigned)tls->alpn_size) != 0)
+        return pnl_tls_raise("setting alpn_protocols");
+    return session_size > 0 && !resume(tls, session, session_size)
+               ? pnl_tls_raise("reading session")
+               : 0;
+}
+
+pnl_tls *pnl_tls_new(pnl_state *state, PyObject *settings)
+{
+    if (!PyTuple_Check(settings)) {
+        pnl_raise_type("settings", "a tuple", settings);
+        return NULL;
+    }
+    pnl_tls *tls = PyMem_Calloc(1, sizeof(*tls));
+    if (tls == NULL)
+        return (pnl_tls *)PyErr_NoMemory();
+    tls->state = state;
+    tls->settings = Py_NewRef(settings);
+    if (configure(tls) == 0)
+        return tls;
+    pnl_tls_free(tls);
+    return NULL;
+}
+
+void pnl_tls_free(pnl_tls *tls)
+{
+    SSL_free(tls->ssl);
+    SSL_SESSION_free(tls->session);
+    pnl_buffer_free(&tls->output);
+    Py_XDECREF(tls->settings);
+    PyMem_Free(tls);
+}
+
+static void note_outcome(pnl_tls *tls, int result)
+{
+    int outcome = SSL_get_error(tls->ssl, result);
+    if (outcome == SSL_ERROR_ZERO_RETURN && tls->established) {
+        tls->peer_closed = true;
+    } else if (outcome != SSL_ERROR_WANT_READ) {
+        tls->failed = true;
+        tls->failure = ERR_peek_error();
+        if (ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED)
+            tls->bad_certificate = SSL_get_verify_result(tls->ssl);
+        ERR_clear_error();
+    }
+}
+
+/* Resuming skips the checks, and the session may have been made with another host or with none. */
+static void check_resumed(pnl_tls *tls)
+{
+    X509 *peer = SSL_get0_peer_certificate(tls->ssl);
+    long verdict = peer ? SSL_get_verify_result(tls->ssl) : X509_V_ERR_UNSPECIFIED;
+    if (verdict == X509_V_OK && tls->host != NULL) {
+        int matches = X509_check_ip_asc(peer, tls->host, 0);
+        if (matches == -2) /* not an address */
+            matches =
+                X509_check_host(peer, tls->host, 0, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, NULL);
+        verdict = matches == 1 ? X509_V_OK : X509_V_ERR_HOSTNAME_MISMATCH;
+    }
+    SSL_set_verify_result(tls->ssl, verdict);
+    if (verdict != X509_V_OK && SSL_get_verify_mode(tls->ssl) & SSL_VERIFY_FAIL_IF_NO_PEER_CERT) {
+        tls->failed = true;
+        tls->bad_certificate = verdict;
+    }
+}
+
+static void shake_hands(pnl_tls *tls)
+{
+    int result = SSL_do_handshake(tls->ssl);
+    if (result != 1) {
+        note_outcome(tls, result);
+        return;
+    }
+    if (SSL_session_reused(tls->ssl))
+        check_resumed(tls);
+    tls->established = !tls->failed;
+}
+
+size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, size_t room)
+{
+    size_t total = 0;
+    tls->input = input;
+    tls->input_size = size;
+    ERR_clear_error();
+    if (!tls->established)
+        shake_hands(tls);
+    /* Asking when nothing is left would only cost an allocation. */
+    while (tls->established && (tls->input_size > 0 || SSL_has_pending(tls->ssl))) {
+        size_t decrypted;
+        if (!SSL_read_ex(tls->ssl, plain + total, room - total, &decrypted)) {
+            note_outcome(tls, 0);
+            break;
+        }
+        total += decrypted;
+    }
+    tls->input_size = 0;
+    return total;
+}
+
+void pnl_tls_write(pnl_tls *tls, const char *plain, size_t size)
+{
+    size_t written;
+    if (tls->failed)
+        return;
+    ERR_clear_error();
+    if (!SSL_write_ex(tls->ssl, plain, size, &written)) {
+        note_outcome(tls, 0);
+        tls->failed = true;
+    }
+}
+
+void pnl_tls_close(pnl_tls *tls)
+{
+    /* If the alert cannot be made, the end of the connection tells the peer. */
+    if (tls->established && !tls->failed && SSL_shutdown(tls->ssl) < 0)
+        ERR_clear_error();
+}
+
+PyObject *pnl_tls_error(const pnl_tls *tls)
+{
+    if (tls->bad_certificate != X509_V_OK)
+        return pnl_call_python(ERRORS, "certificate_error", "lss", tls->bad_certificate,
+                               X509_verify_cert_error_string(tls->bad_certificate), tls->host);
+    return pnl_call_python(ERRORS, "protocol_error", "ss",
+                           tls->established ? "TLS" : "the TLS handshake",
+                           ERR_reason_error_string(tls->failure));
+}
+
+int pnl_tls_raise(const char *doing)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    return pnl_raise(pnl_call_python(ERRORS, "protocol_error", "ss", doing, reason));
+}

@@ -1,0 +1,56 @@
+/* TLS on OpenSSL, as a filter between a wire and its socket. It does no I/O of its own: the wire
+   hands it what arrives, and sends what it leaves in `output`. */
+#ifndef PNL_TLS_H
+#define PNL_TLS_H
+
+#include "base/buffer.h"
+#include "base/state.h"
+
+#include <openssl/ssl.h>
+
+/* The most that pnl_tls_read can give beyond the size of its input: a record that was waiting. */
+#define PNL_TLS_CARRY_OVER (32 * 1024)
+
+typedef struct {
+    PyObject_HEAD
+    SSL_CTX *ctx;
+} pnl_secure_context;
+
+typedef struct {
+    SSL *ssl;
+    pnl_state *state;
+    PyObject *settings; /* a pynodeloop.tls._context.Settings; `host` and `alpn` point into it */
+    const char *host;   /* the name that the peer's certificate must have, or NULL */
+    const unsigned char *alpn;
+    Py_ssize_t alpn_size;
+    PyObject *choose_context; /* borrowed from the settings, or NULL */
+
+    const char *input;
+    size_t input_size;
+    pnl_buffer output;
+
+    SSL_SESSION *session;  /* the latest that a client may resume */
+    unsigned long failure; /* OpenSSL's error */
+    long bad_certificate;  /* an X509_V_ERR_, if that is why it failed */
+    bool established, failed, peer_closed, has_new_session;
+} pnl_tls;
+
+int pnl_secure_context_setup(PyObject *module, pnl_state *state);
+/* Installs the callbacks that every context has. */
+void pnl_tls_prepare_context(SSL_CTX *ctx);
+
+pnl_tls *pnl_tls_new(pnl_state *state, PyObject *settings);
+void pnl_tls_free(pnl_tls *tls);
+
+/* Consumes all of the input, goes on with the handshake, and returns how much it decrypted. The
+   flags say what else happened. A server's choice of context may run user code. */
+size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, size_t room);
+void pnl_tls_write(pnl_tls *tls, const char *plain, size_t size);
+void pnl_tls_close(pnl_tls *tls);
+
+/* A new exception for why it failed. */
+PyObject *pnl_tls_error(const pnl_tls *tls);
+/* Raises the exception for OpenSSL's latest error, met while `doing` something. Returns -1. */
+int pnl_tls_raise(const char *doing);
+
+#endif

@@ -1,0 +1,50 @@
+"""Checks on hosts, ports and IP addresses."""
+
+import socket
+
+from ._errors import coded, invalid_type, invalid_value
+
+_MAX_PORT = 65535
+
+
+def check_port(port: object) -> int:
+    """Return a port as an int. A str of digits is one too, as it comes from the environment."""
+    if isinstance(port, str) and port.strip().isdecimal():
+        port = int(port)
+    if not isinstance(port, int) or isinstance(port, bool):
+        raise invalid_type("port", "an int", port)
+    if not 0 <= port <= _MAX_PORT:
+        raise coded(invalid_value("port", f"from 0 to {_MAX_PORT}", port), "ERR_SOCKET_BAD_PORT")
+    return port
+
+
+def to_ascii(host: object, argument: str) -> str:
+    """Return a host's name as the resolver and certificates spell it."""
+    if not isinstance(host, str):
+        raise invalid_type(argument, "a str", host)
+    if not host or "\0" in host:
+        raise invalid_value(argument, "a host's name or address", host)
+    return host if host.isascii() else host.encode("idna").decode()
+
+
+def _parses(family: int, text: str) -> bool:
+    try:
+        socket.inet_pton(family, text)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def is_ipv4(text: object) -> bool:
+    """Say whether it is an IPv4 address in dotted decimal."""
+    return isinstance(text, str) and _parses(socket.AF_INET, text)
+
+
+def is_ipv6(text: object) -> bool:
+    """Say whether it is an IPv6 address, with or without a zone."""
+    return isinstance(text, str) and _parses(socket.AF_INET6, text.partition("%")[0])
+
+
+def is_ip(text: object) -> int:
+    """Return 4 or 6 for an IP address, and 0 for anything else."""
+    return 4 if is_ipv4(text) else 6 if is_ipv6(text) else 0
