@@ -72,21 +72,33 @@ static bool read_part(pnl_fs_job *job)
     return false;
 }
 
+static pnl_mount_kind find_mount(pnl_fs_job *job)
+{
+    if (job->file == NULL)
+        return pnl_fs_cache_file(job->fd, &job->stat);
+    if (job->file->mount == PNL_MOUNT_UNKNOWN)
+        job->file->mount = pnl_fs_cache_file(job->fd, &job->stat);
+    return job->file->mount;
+}
+
+static bool is_at_end(pnl_fs_job *job)
+{
+    struct stat file;
+    int64_t reached =
+        job->position == PNL_FS_HERE ? lseek(job->fd, 0, SEEK_CUR) : next_position(job);
+    return fstat(job->fd, &file) == 0 && reached >= file.st_size;
+}
+
 static bool read_cached(pnl_fs_job *job)
 {
-    pnl_mount_kind mount =
-        job->size <= PNL_FS_CACHE_LIMIT ? pnl_fs_cache_file(job->fd, &job->stat) : PNL_MOUNT_OTHER;
-    ssize_t count = pnl_mount_is_local(mount)
-                        ? pnl_fs_cache_read(mount, job->fd, job->data, job->size, job->position)
-                        : -1;
+    pnl_mount_kind mount = job->size <= PNL_FS_CACHE_LIMIT ? find_mount(job) : PNL_MOUNT_OTHER;
+    if (!pnl_mount_is_local(mount))
+        return false;
+    ssize_t count = pnl_fs_cache_read(mount, job->fd, job->data, job->size, job->position);
     if (count < 0)
         return false;
     job->done = (size_t)count;
-    if (job->done == job->size)
-        return true;
-    int64_t reached =
-        job->position == PNL_FS_HERE ? lseek(job->fd, 0, SEEK_CUR) : next_position(job);
-    return reached >= (int64_t)job->stat.st_size;
+    return job->done == job->size || is_at_end(job);
 }
 
 static PyObject *transfer_result(pnl_fs_job *job, PyTypeObject *type, PyObject *buffer)

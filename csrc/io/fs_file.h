@@ -4,13 +4,15 @@
 #define PNL_FS_FILE_H
 
 #include "io/fs.h"
+#include "io/fs_cache.h"
 
 struct pnl_file {
     PyObject_HEAD
-    pnl_loop *loop; /* owned */
-    PyObject *path; /* owned: for errors; may be NULL */
-    int fd;         /* -1 from when a close is asked for */
-    bool owns_fd;   /* it is closed when this is freed */
+    pnl_loop *loop;       /* owned */
+    PyObject *path;       /* owned: for errors; may be NULL */
+    int fd;               /* -1 from when a close is asked for */
+    bool owns_fd;         /* it is closed when this is freed */
+    pnl_mount_kind mount; /* as pnl_fs_cache_file last gave it */
     Py_ssize_t borrowers;
     pnl_fs_job *closing; /* waits for the borrowers */
 };

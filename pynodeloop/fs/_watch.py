@@ -58,7 +58,7 @@ class FSWatcher(EventEmitter):
         if b"\0" in encoded:
             raise invalid_value("path", "without a null byte", path)
         # The program may change its directory before a subdirectory appears.
-        self._path = os.path.join(os.getcwdb(), encoded) if encoded[:1] not in b"/" else encoded
+        self._path = os.path.join(os.getcwdb(), encoded) if encoded else encoded
         self._is_directory = os.path.isdir(self._path)
         self._recursive = recursive and self._is_directory
         self._referenced = persistent

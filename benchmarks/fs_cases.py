@@ -1,0 +1,47 @@
+"""The cases of many file operations at once, and of files as streams."""
+
+import json
+import random
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks import workloads
+from benchmarks.launch import node, ours, output_of, python
+from benchmarks.model import QUICK, Case, Peer
+from benchmarks.report import Faster
+
+MIB = 2**20
+DRAIN = Path(__file__).parent / "programs" / "python" / "drain.py"
+
+
+def per_gibibyte(command, effort):
+    """CPU seconds for one pass over `data`. `receiver` holds a command that empties a socket."""
+    block = random.Random(0).randbytes(MIB)
+    with tempfile.TemporaryDirectory() as directory:
+        with Path(directory, "data").open("wb") as file:
+            file.writelines([block] * (1 if effort is QUICK else 1024))
+        Path(directory, "receiver").write_text(json.dumps([sys.executable, str(DRAIN)]))
+        plan = json.dumps({"batch": 1, "warm_up": effort.warm_up, "duration": effort.duration})
+        return json.loads(output_of([*command, plan], cwd=directory))["cpu"]
+
+
+def case(name, title, measure, *peers):
+    peer = Peer("Node", node("file_load.js", name), Faster(2))
+    return Case(name, title, measure, ours("file_load.py", name), [peer, *peers])
+
+
+def at_once(name, title):
+    measure = partial(workloads.per_operation, batch=1280, file_size=4096)
+    peer = Peer("aiofiles on uvloop", python("aiofiles_load.py", name), Faster(5))
+    return case(name, title, measure, peer)
+
+
+FS_CASES = [
+    at_once("fs_stat", "`await stat`, 64 at a time"),
+    at_once("fs_read_file", "`await read_file` of 4 KiB, 64 at a time"),
+    at_once("fs_handle_read", "`await handle.read` of 4 KiB, 64 at a time"),
+    case("fs_pipe_socket", "CPU for a 1 GiB file piped to a socket", per_gibibyte),
+    case("fs_pipe_file", "the same, to a file", per_gibibyte),
+]
