@@ -102,6 +102,19 @@ PyObject *pnl_task_start_now(pnl_loop *loop, PyObject *coroutine)
     return task;
 }
 
+/* A cancellation is never reported, but a response must not wait for ever for a handler that died
+   of one. */
+static int tell_scope(pnl_loop *loop, PyObject *error, PyObject *Py_UNUSED(argument))
+{
+    PyObject *scope;
+    int status = PyContextVar_Get(loop->state->error_scope, NULL, &scope);
+    if (status < 0 || scope == NULL)
+        return status;
+    status = pnl_discard(PyObject_CallMethod(scope, "_answer_for", "(O)", error));
+    Py_DECREF(scope);
+    return status;
+}
+
 static int settle_as(pnl_promise *promise, PyObject *task, bool *failed)
 {
     pnl_state *state = promise->loop->state;
@@ -114,6 +127,9 @@ static int settle_as(pnl_promise *promise, PyObject *task, bool *failed)
         result = PyErr_GetRaisedException();
         promise->handled |= pnl_is_exit(result); /* which reaches the loop by itself */
         status = pnl_promise_reject(promise, result);
+        if (status == 0 && promise->launched && promise->loop->open &&
+            PyErr_GivenExceptionMatches(result, state->hooks.CancelledError))
+            status = pnl_enqueue_here(&promise->loop->microtasks, tell_scope, result, NULL);
     }
     Py_DECREF(result);
     return status;
@@ -164,7 +180,7 @@ static int follow_task(pnl_promise *promise, PyObject *task)
     return status < 0 ? -1 : PySet_Add(loop->tasks, task);
 }
 
-pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable)
+static pnl_promise *start_awaitable(pnl_loop *loop, PyObject *awaitable, bool launched)
 {
     pnl_state *state = loop->state;
     PyObject *coroutine = PyCoro_CheckExact(awaitable)
@@ -177,6 +193,8 @@ pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable)
                          : PyObject_CallMethodOneArg((PyObject *)loop,
                                                      state->names._start_task_early, coroutine);
     pnl_promise *promise = task ? pnl_promise_new(loop) : NULL;
+    if (promise != NULL)
+        promise->launched = launched;
     if (promise != NULL && follow_task(promise, task) < 0)
         Py_CLEAR(promise);
     Py_XDECREF(task);
@@ -184,10 +202,15 @@ pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable)
     return promise;
 }
 
+pnl_promise *pnl_task_spawn(pnl_loop *loop, PyObject *awaitable)
+{
+    return start_awaitable(loop, awaitable, false);
+}
+
 int pnl_task_launch(pnl_state *state, PyObject *coroutine)
 {
     pnl_loop *loop = pnl_loop_current(state);
-    return loop ? pnl_discard((PyObject *)pnl_task_spawn(loop, coroutine)) : -1;
+    return loop ? pnl_discard((PyObject *)start_awaitable(loop, coroutine, true)) : -1;
 }
 
 int pnl_task_intercept(pnl_loop *loop, PNL_ARGUMENTS)
