@@ -4,9 +4,13 @@ import hashlib
 from functools import partial
 
 from benchmarks import servers, workloads
+from benchmarks.fs_cases import FS_CASES
 from benchmarks.launch import libuv, node, ours, python
 from benchmarks.model import FLOOR, Case, Peer
+from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
+from benchmarks.text_cases import TEXT_CASES
+from benchmarks.websocket_cases import WEBSOCKET_CASES
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -105,6 +109,11 @@ CASES = [
     file("read_8m_await", "the same, by `await`", "read_await", 8 * MIB, None, AIOFILES),
     file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB),
     file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB),
+
+    *FS_CASES,
+    *TEXT_CASES,
+    *NETWORK_CASES,
+    *WEBSOCKET_CASES,
 
     server("memory_connection", "an idle keep-alive connection, of 10,000",
            servers.memory_per_connection, AtMost(2 * KIB), UVICORN, unit="B"),

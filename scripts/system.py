@@ -33,6 +33,7 @@ venv        python3.{0}-venv   python3.{0}          python3        python   pyth
 libuv       libuv1-dev         libuv-devel          libuv-dev      libuv    libuv-devel          libuv
 OpenSSL     libssl-dev         openssl-devel        openssl-dev    openssl  libopenssl-3-devel   openssl@3
 zlib        zlib1g-dev         zlib-devel           zlib-dev       zlib     zlib-devel           zlib
+openssl     openssl            openssl              openssl        openssl  openssl              openssl@3
 curl        curl               curl                 curl           curl     curl                 curl
 wrk         wrk                -                    wrk            -        wrk                  wrk
 ab          apache2-utils      httpd-tools          apache2-utils  apache   apache2-utils        httpd
@@ -49,7 +50,7 @@ HEADERS = {
 TO_COMPILE = ("compiler", "pkg-config", "Python.h", *HEADERS)
 GROUPS = {
     "build": (*TO_COMPILE, "venv"),
-    "test": ("curl", "wrk", "ab", "node", "npm"),
+    "test": ("curl", "openssl", "wrk", "ab", "node", "npm"),
     "bench": ("wrk",),
 }
 

@@ -44,9 +44,9 @@ def closed_port():
 @pytest.fixture
 def silent_port():
     """A listener whose queue is full, so that connecting to it neither succeeds nor fails."""
-    with socket.create_server(("127.0.0.2", 0), backlog=0) as listener:
-        with socket.create_connection(listener.getsockname()):
-            yield listener.getsockname()[1]
+    listener = socket.create_server(("127.0.0.2", 0), backlog=0)
+    with listener, socket.create_connection(listener.getsockname()):
+        yield listener.getsockname()[1]
 
 
 def answering(*addresses):
@@ -156,12 +156,12 @@ def test_a_large_transfer_arrives_whole_with_little_buffered():
 
 def test_a_write_reaches_the_peer_while_the_loop_is_blocked():
     async def main():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            with net.connect(listener.getsockname()[1], "127.0.0.1") as client:
-                await once(client, "connect")
-                with listener.accept()[0] as peer:
-                    client.write("now")
-                    return peer.recv(3)
+        listener = socket.create_server(("127.0.0.1", 0))
+        with listener, net.connect(listener.getsockname()[1], "127.0.0.1") as client:
+            await once(client, "connect")
+            with listener.accept()[0] as peer:
+                client.write("now")
+                return peer.recv(3)
 
     assert node.run(main()) == b"now"
 

@@ -11,5 +11,8 @@ async function answerAsync(req, res) {
 }
 
 const handler = { plain: answer, async: answerAsync }[process.argv[2]];
-const server = http.createServer({ keepAliveTimeout: 75000 }, handler);
+const pem = process.argv[3] && require("node:fs").readFileSync(process.argv[3]);
+const server = pem
+  ? require("node:https").createServer({ keepAliveTimeout: 75000, key: pem, cert: pem }, handler)
+  : http.createServer({ keepAliveTimeout: 75000 }, handler);
 server.listen(0, "127.0.0.1", () => console.log(String(server.address().port)));
