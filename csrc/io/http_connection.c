@@ -212,10 +212,11 @@ static bool advance(connection *self, pnl_http_span *input)
 }
 
 /* A probe needs a byte that is still to be sent. After the head of a response without a body there
-   is none, but then the client already has all that it will get. */
+   is none, nor once the program has ended the socket; but then the client has all it will get. */
 static void probe(connection *self)
 {
-    if (self->head_sent && self->bodiless && self->wire->backlog == 0 && !head_has_begun(self))
+    bool is_over = self->wire->shut || (self->head_sent && self->bodiless && !head_has_begun(self));
+    if (is_over && self->wire->backlog == 0)
         pnl_http_cut(self);
     else
         check(self, pnl_http_probe(self));

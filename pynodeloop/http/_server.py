@@ -2,6 +2,7 @@
 
 import logging
 import math
+from asyncio import CancelledError
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from .._errors import invalid_type, invalid_value
 
 _log = logging.getLogger("pynodeloop.http")
 _LARGEST_LIMIT = 2**31 - 1
+_SIGNS_OF_A_CUT = ("ECONNRESET", "EPIPE", "ERR_STREAM_DESTROYED", "ERR_STREAM_PREMATURE_CLOSE")
 
 
 class _Limit:
@@ -36,13 +38,15 @@ class _Limit:
 class Server(net.Server):
     """Emits `"request"` with an `IncomingMessage` and a `ServerResponse` for each request.
 
-    The limits are attributes too. Times are milliseconds, and 0 is never.
+    The limits are attributes too. Times are milliseconds, and 0 is no limit.
     """
 
     keep_alive_timeout = _Limit(0)
     headers_timeout = _Limit(0)
     request_timeout = _Limit(0)
+    timeout = _Limit(0)
     max_header_size = _Limit(1)
+    max_requests_per_socket = _Limit(0)
 
     def __init__(
         self,
@@ -51,17 +55,26 @@ class Server(net.Server):
         keep_alive_timeout: float = 75_000,
         headers_timeout: float = 60_000,
         request_timeout: float = 300_000,
+        timeout: float = 0,
         max_header_size: int = 16_384,
+        max_requests_per_socket: int = 0,
     ) -> None:
         super().__init__(no_delay=True)
         self._limits: dict[str, int] = {}
         self.keep_alive_timeout = keep_alive_timeout
         self.headers_timeout = headers_timeout
         self.request_timeout = request_timeout
+        self.timeout = timeout
         self.max_header_size = max_header_size
+        self.max_requests_per_socket = max_requests_per_socket
         if handler is not None:
             _native.check_callback(handler, "handler", 2, "(req, res)")
             self.on("request", handler)
+
+    def set_timeout(self, timeout: float, callback: Callable[..., object] | None = None) -> Self:
+        """Set `timeout`, and add `callback(socket)` as a listener of `"timeout"`."""
+        self.timeout = timeout
+        return self if callback is None else self.on("timeout", callback)
 
     def close(self, callback: Callable[..., object] | None = None) -> Self:
         """Stop accepting, close the idle connections, and let the others finish their response."""
@@ -84,11 +97,12 @@ class Server(net.Server):
                 setattr(self._service, name, value)
 
     def _handler_failed(
-        self, error: BaseException, request: _native.IncomingMessage, client_left: bool
+        self, error: BaseException, request: _native.IncomingMessage, was_cut_off: bool
     ) -> None:
         """The C code calls this once it has answered 500 or cut the connection."""
-        premature = getattr(error, "code", None) == "ERR_STREAM_PREMATURE_CLOSE"
-        if not (client_left and (premature or isinstance(error, ConnectionError))):
+        # Once an exchange is cut off, its reads and writes fail, and its task may be cancelled.
+        code = getattr(error, "code", None)
+        if not (was_cut_off and (code in _SIGNS_OF_A_CUT or isinstance(error, CancelledError))):
             _log.error("error in the handler of %s %r", request.method, request.url, exc_info=error)
 
 

@@ -33,29 +33,46 @@ static PyObject *lower_name(pnl_state *state, pnl_http_span name)
     return lower;
 }
 
-static int add_field(PyObject *dict, PyObject *name, PyObject *value)
+/* The value leaves the dict while it grows, since only then can it grow in place. */
+static int join_value(PyObject *dict, PyObject *name, PyObject *earlier, PyObject *tail)
+{
+    PyObject *joined = Py_NewRef(earlier);
+    if (tail == NULL || PyDict_SetItem(dict, name, Py_None) < 0)
+        Py_CLEAR(joined);
+    else
+        PyUnicode_Append(&joined, tail);
+    int status = joined ? PyDict_SetItem(dict, name, joined) : -1;
+    Py_XDECREF(joined);
+    Py_XDECREF(tail);
+    return status;
+}
+
+static int add_distinct(PyObject *dict, PyObject *name, PyObject *value)
+{
+    PyObject *empty = PyList_New(0), *values = empty ? PyDict_SetDefault(dict, name, empty) : NULL;
+    int status = values ? PyList_Append(values, value) : -1;
+    Py_XDECREF(empty);
+    return status;
+}
+
+static int add_joined(PyObject *dict, PyObject *name, PyObject *value)
 {
     Py_ssize_t size = PyDict_GET_SIZE(dict);
-    PyObject *earlier = PyDict_SetDefault(dict, name, value), *joined;
+    PyObject *earlier = PyDict_SetDefault(dict, name, value);
     bool is_first = PyDict_GET_SIZE(dict) > size;
     if (earlier == NULL || (is_first && PyUnicode_GET_LENGTH(name) != sizeof("set-cookie") - 1))
         return earlier ? 0 : -1;
     pnl_http_repeat rule = pnl_http_field_repeat_rule(span_of(name));
-    if (rule == PNL_HTTP_REPEAT_LIST && !is_first)
-        return PyList_Append(earlier, value);
     if (rule == PNL_HTTP_REPEAT_LIST)
-        joined = Py_BuildValue("[O]", value);
-    else if (is_first || rule == PNL_HTTP_REPEAT_KEEP_FIRST)
+        return is_first && PyDict_DelItem(dict, name) < 0 ? -1 : add_distinct(dict, name, value);
+    if (is_first || rule == PNL_HTTP_REPEAT_KEEP_FIRST)
         return 0;
-    else
-        joined = PyUnicode_FromFormat(rule == PNL_HTTP_REPEAT_JOIN_COMMA ? "%U, %U" : "%U; %U",
-                                      earlier, value);
-    int status = joined ? PyDict_SetItem(dict, name, joined) : -1;
-    Py_XDECREF(joined);
-    return status;
+    const char *format = rule == PNL_HTTP_REPEAT_JOIN_COMMA ? ", %U" : "; %U";
+    return join_value(dict, name, earlier, PyUnicode_FromFormat(format, value));
 }
 
-PyObject *pnl_fields_to_dict(pnl_state *state, pnl_http_span lines)
+static PyObject *gather(pnl_state *state, pnl_http_span lines,
+                        int (*add)(PyObject *dict, PyObject *name, PyObject *value))
 {
     if (state->header_names == NULL) {
         PyObject *empty = Py_BuildValue("[O]", Py_None);
@@ -69,12 +86,22 @@ PyObject *pnl_fields_to_dict(pnl_state *state, pnl_http_span lines)
     for (pnl_http_field field; dict != NULL && pnl_http_field_next(&lines, &field);) {
         PyObject *name = lower_name(state, field.name);
         PyObject *value = name ? text_of(field.value) : NULL;
-        if (value == NULL || add_field(dict, name, value) < 0)
+        if (value == NULL || add(dict, name, value) < 0)
             Py_CLEAR(dict);
         Py_XDECREF(name);
         Py_XDECREF(value);
     }
     return dict;
+}
+
+PyObject *pnl_fields_to_dict(pnl_state *state, pnl_http_span lines)
+{
+    return gather(state, lines, add_joined);
+}
+
+PyObject *pnl_fields_to_distinct(pnl_state *state, pnl_http_span lines)
+{
+    return gather(state, lines, add_distinct);
 }
 
 static int append_text(PyObject *list, pnl_http_span span)
@@ -113,6 +140,13 @@ int pnl_text_span(PyObject *text, const char *argument, pnl_http_span *span)
 
 static int visit_value(pnl_http_span name, PyObject *value, pnl_field_visitor visit, void *target)
 {
+    int overflow;
+    long number = PyLong_CheckExact(value) ? PyLong_AsLongAndOverflow(value, &overflow) : -1;
+    if (number >= 0) {
+        char digits[PNL_HTTP_DECIMAL_MAX];
+        size_t size = pnl_http_decimal_format(digits, (uint64_t)number);
+        return visit(target, name, (pnl_http_span){digits, size});
+    }
     bool is_number = PyLong_Check(value) || PyFloat_Check(value);
     PyObject *text = is_number ? PyObject_Str(value) : Py_NewRef(value);
     pnl_http_span span;
@@ -131,7 +165,10 @@ int pnl_field_visit(PyObject *name, PyObject *value, pnl_field_visitor visit, vo
     if (!PyList_Check(value) && !PyTuple_Check(value))
         return visit_value(span, value, visit, target);
     for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); i++) {
-        if (visit_value(span, PySequence_Fast_GET_ITEM(value, i), visit, target) < 0)
+        PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(value, i));
+        int status = visit_value(span, item, visit, target);
+        Py_DECREF(item);
+        if (status < 0)
             return -1;
     }
     return 0;

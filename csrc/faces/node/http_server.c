@@ -81,7 +81,8 @@ static void upgrade(connection *self, const pnl_http_request *head, pnl_http_spa
     bodiless.framing = PNL_HTTP_FRAMING_NONE;
     pnl_request *request = pnl_request_new(self, &bodiless);
     PyObject *bytes = request ? PyBytes_FromStringAndSize(rest.data, (Py_ssize_t)rest.size) : NULL;
-    if (bytes == NULL) {
+    /* RFC 9110 7.8: 100 comes before 101. */
+    if (bytes == NULL || (self->owes_continue && pnl_http_send_continue(self) < 0)) {
         give_up(self);
     } else {
         pnl_http_detach(self);
@@ -180,13 +181,14 @@ static void on_flushed(connection *self)
     pnl_invoke(loop_of(self), self->context, go_on_writing, self->exchange, NULL);
 }
 
-static int abort_streams(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
+static int abort_streams(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
 {
     pnl_response *response = (pnl_response *)target;
     pnl_request *request = response->request;
-    response->client_left = true;
     request->aborted = !request->complete || !response->stream.writer.finished;
     if (request->aborted && !request->stream.destroyed) {
+        if (pnl_notify(request, loop->state->names.aborted, NULL) < 0)
+            pnl_report(loop);
         pnl_raise(pnl_error_new(PyExc_ConnectionResetError, "ECONNRESET", "aborted"));
         if (pnl_stream_end_raised(&request->stream, pnl_stream_destroy) < 0)
             return -1;
@@ -225,6 +227,31 @@ static void on_refused(connection *self, const pnl_http_error *cause)
     Py_XDECREF(error);
 }
 
+/* As in Node, a listener on any of the three takes over the decision to close. */
+static int emit_timeout(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    connection *self = (connection *)target;
+    pnl_request *request = self->exchange ? request_of(self) : NULL;
+    PyObject *hearers[] = {request && !request->complete ? (PyObject *)request : NULL,
+                           self->exchange, server_of(self)};
+    PyObject *socket = (PyObject *)pnl_socket_watching(self->wire);
+    int heard = socket ? 0 : -1;
+    for (size_t i = 0; heard >= 0 && i < Py_ARRAY_LENGTH(hearers); i++) {
+        if (hearers[i] != NULL)
+            heard |= pnl_emit(hearers[i], loop->state->names.timeout, &socket, 1);
+    }
+    if (heard == 0)
+        pnl_http_cut(self);
+    Py_XDECREF(socket);
+    return heard < 0 ? -1 : 0;
+}
+
+static void on_timed_out(connection *self)
+{
+    PyObject *context = self->context ? self->context : self->service->service.context;
+    pnl_invoke_in_copy(loop_of(self), context, emit_timeout, (PyObject *)self, NULL);
+}
+
 static const pnl_http_face face = {
     .request = on_request,
     .body = on_body,
@@ -233,6 +260,7 @@ static const pnl_http_face face = {
     .flushed = on_flushed,
     .aborted = on_aborted,
     .refused = on_refused,
+    .timed_out = on_timed_out,
 };
 
 /* A Socket is made only for a program that asks for it. */
@@ -276,7 +304,8 @@ static PyMethodDef functions[] = {
 
 int pnl_node_http_setup(PyObject *module, pnl_state *state)
 {
-    if (pnl_request_setup(module, state) < 0 || pnl_response_setup(module, state) < 0 ||
+    if (pnl_request_setup(module, state) < 0 || pnl_outgoing_setup(module, state) < 0 ||
+        pnl_response_setup(module, state) < 0 ||
         pnl_type_add(module, &spec, state->types.HttpService, &state->types.NodeHttpService) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
