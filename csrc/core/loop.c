@@ -8,13 +8,27 @@
 #include "core/task.h"
 #include "core/timeout.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 static void on_doorbell(uv_async_t *doorbell)
 {
     pnl_pool_collect(PNL_CONTAINER(doorbell, pnl_loop, doorbell));
 }
 
+/* libuv aborts rather than close a descriptor below 3, so it must never be given one. */
+static void fill_standard_descriptors(void)
+{
+    for (int descriptor = 0; descriptor >= 0 && descriptor <= STDERR_FILENO;) {
+        descriptor = open("/dev/null", O_RDWR);
+        if (descriptor > STDERR_FILENO)
+            close(descriptor);
+    }
+}
+
 static int open_uv(pnl_loop *loop)
 {
+    fill_standard_descriptors();
     int status = uv_loop_init(&loop->uv);
     if (status == 0) {
         /* The doorbell stays referenced: whether to go on is our decision, not libuv's. */
