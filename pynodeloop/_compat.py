@@ -180,6 +180,17 @@ class InheritedLoop(_native.NativeLoop, _Stock):
             or any(child.get_returncode() is None for child in self._children)
         )
 
+    def _asyncio_holders(self) -> Iterator[tuple[str, object]]:
+        """Name what `_asyncio_is_busy` counts for longer than a turn, each with what it wakes."""
+        yield from (("asyncio timer", timer) for timer in self._timers.values())
+        yield from (("asyncio executor job", future) for future in self._executor_jobs)
+        for key in self._selector.get_map().values():
+            if key.fd != self._ssock.fileno():
+                yield f"asyncio descriptor {key.fd}", [handle for handle in key.data if handle]
+        for child in self._children:
+            if child.get_returncode() is None:
+                yield f"asyncio subprocess {child.get_pid()}", child
+
     def _can_be_woken(self) -> bool:
         """Whether a signal handler, or a thread that is not ours, could still schedule work."""
         ours = {threading.current_thread(), *getattr(self._default_executor, "_threads", ())}

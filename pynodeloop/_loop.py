@@ -1,12 +1,14 @@
 """The loop, and its rule for staying alive."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
+from . import _signals
 from ._compat import InheritedLoop
 from ._errors import ProcessExit, StuckTasksError
 from ._native import Timeout
-from ._origin import is_ours
+from ._origin import ActiveHandle, describe, is_ours, list_holders
 
 _THREAD_CHECK_SECONDS = 0.25
 
@@ -41,6 +43,28 @@ class Loop(InheritedLoop):
         """Report an error to asyncio's handler. A task that called `process.exit()` is none."""
         if not isinstance(context.get("exception"), ProcessExit):
             super().call_exception_handler(context)
+
+    def add_signal_handler(  # type: ignore[override]
+        self, sig: int, callback: Callable[..., object], *args: Any
+    ) -> None:
+        """Call `callback(*args)` at the signal, as well as any listeners of `process`."""
+        super().add_signal_handler(sig, callback, *args)
+        _signals.take_back(sig)
+
+    def remove_signal_handler(self, sig: int) -> bool:
+        """Remove the handler that `add_signal_handler` set, and say whether there was one."""
+        removed = super().remove_signal_handler(sig)
+        if removed:
+            _signals.take_back(sig)
+        return removed
+
+    def _active_handles(self) -> list[ActiveHandle]:
+        holders = [holder for holder in list_holders(self) if holder.referenced]
+        if self._spawned or self._waits_for_asyncio:
+            holders += [describe(kind, origin) for kind, origin in self._asyncio_holders()]
+        if self._spawned and not holders and self._can_be_woken():
+            holders += [describe("Task", task) for task in self._spawned]
+        return holders
 
     def _run_while_alive(self, *, waits_for_asyncio: bool) -> None:
         self._check_running()

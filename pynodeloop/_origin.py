@@ -1,13 +1,22 @@
 """Where in the user's code a handle, timer or job came from."""
 
+import asyncio
+import gc
 import os
 import sys
-from types import FrameType
-from typing import NamedTuple
+from collections.abc import Sequence
+from contextvars import Context
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 from ._native import NativeLoop
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_ASYNCIO = asyncio.__path__[0] + os.sep
+_SEARCH_LIMIT = 100
+_SHARED = (type, ModuleType, Context, NativeLoop)  # these lead to everything, and so tell nothing
+
+_Place = tuple[str, int]
 
 
 class ActiveHandle(NamedTuple):
@@ -35,16 +44,59 @@ def find_caller() -> tuple[str, int] | None:
     return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
 
 
-def _place(origin: object) -> tuple[str | None, int | None]:
-    if isinstance(origin, tuple):
-        return origin
-    code = getattr(origin, "__code__", None)
-    return (None, None) if code is None else (code.co_filename, code.co_firstlineno)
+def _is_users(code: CodeType) -> bool:
+    return not code.co_filename.startswith((_PACKAGE, _ASYNCIO))
+
+
+def _suspended_at(task: asyncio.Task[Any]) -> _Place | None:
+    """Return the user's innermost `await`."""
+    place = None
+    step: object = task.get_coro()
+    while (frame := getattr(step, "cr_frame", None)) is not None:
+        if _is_users(frame.f_code):
+            place = frame.f_code.co_filename, frame.f_lineno
+        step = getattr(step, "cr_await", None)
+    return place
+
+
+def _own_place(item: object) -> _Place | None:
+    if type(item) is FunctionType and _is_users(item.__code__):
+        return item.__code__.co_filename, item.__code__.co_firstlineno
+    return _suspended_at(item) if isinstance(item, asyncio.Task) else None
+
+
+def _leads_of(item: object) -> Sequence[object]:
+    if type(item) is FunctionType:
+        return item.__closure__ or ()
+    return () if isinstance(item, _SHARED) else gc.get_referents(item)
+
+
+def _search(origin: object) -> _Place | None:
+    """Find the nearest function or task of the user's that `origin` would call or wake.
+
+    Following references now spares every timer and promise the cost of recording its place.
+    """
+    found, seen = [origin], {id(origin)}
+    for item in found:
+        if place := _own_place(item):
+            return place
+        for lead in _leads_of(item):
+            if id(lead) not in seen and len(found) < _SEARCH_LIMIT:
+                seen.add(id(lead))
+                found.append(lead)
+    return None
+
+
+def describe(kind: str, origin: object, referenced: bool = True) -> ActiveHandle:
+    """`origin` is a file and line, or else what the holder would call or settle."""
+    place = origin if isinstance(origin, tuple) else _search(origin)
+    file, line = place or (None, None)
+    return ActiveHandle(kind, file, line, referenced)
 
 
 def list_holders(loop: NativeLoop) -> list[ActiveHandle]:
     """List every handle, timer, immediate and job of the loop, referenced or not."""
-    return [ActiveHandle(kind, *_place(origin), ref) for kind, origin, ref in loop._holders()]
+    return [describe(*row) for row in loop._holders()]
 
 
 def describe_holders(loop: NativeLoop) -> list[str]:

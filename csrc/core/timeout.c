@@ -8,6 +8,7 @@
 
 /* About 146 years: sums of two such times still fit in 64 bits. */
 #define LONGEST ((double)(UINT64_C(1) << 62))
+#define LASTING (1000 * PNL_MILLISECOND)
 
 /* While it is armed the loop holds it, and the collector need not see it. It is tracked only once
    it has fired and is still held for refresh(), when it may be part of a cycle. */
@@ -16,6 +17,7 @@ typedef struct {
     pnl_timer timer;
     pnl_loop *loop; /* NULL once cleared, like the three below */
     PyObject *target, *argument, *context;
+    PyObject *origin; /* NULL, or the user's (file, line) */
     uint64_t delay;
     bool referenced, repeats, tracked;
     bool sleeps; /* its target is a promise to resolve with the argument, and no callback */
@@ -61,6 +63,7 @@ static int timeout_clear(timeout *self)
     Py_CLEAR(self->target);
     Py_CLEAR(self->argument);
     Py_CLEAR(self->context);
+    Py_CLEAR(self->origin);
     return 0;
 }
 
@@ -138,7 +141,7 @@ static timeout *timeout_new(pnl_loop *loop, PyObject *target, PyObject *argument
     self->loop = loop;
     self->target = Py_NewRef(target);
     self->argument = argument;
-    self->context = NULL;
+    self->context = self->origin = NULL;
     self->referenced = true;
     self->repeats = self->tracked = self->sleeps = false;
     return self;
@@ -169,6 +172,16 @@ PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObje
     return (PyObject *)self;
 }
 
+/* A Python function tells where it was written. A built-in one, such as print, does not: so a timer
+   that lasts long enough for someone to ask what holds the loop notes who set it. */
+static int note_origin(timeout *self, uint64_t delay)
+{
+    if (!PyCFunction_Check(self->target) || (!self->repeats && delay < LASTING))
+        return 0;
+    self->origin = PyObject_CallNoArgs(self->loop->state->hooks.find_caller);
+    return self->origin ? pnl_loop_check(self->loop) : -1;
+}
+
 static PyObject *schedule(PyObject *module, PNL_ARGUMENTS, bool repeats)
 {
     const pnl_signature signature = {
@@ -183,8 +196,11 @@ static PyObject *schedule(PyObject *module, PNL_ARGUMENTS, bool repeats)
         return NULL;
     pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
     timeout *self = timeout_new(loop, values[0], arguments);
-    if (self != NULL)
-        self->repeats = repeats;
+    if (self == NULL)
+        return NULL;
+    self->repeats = repeats;
+    if (note_origin(self, delay) < 0)
+        Py_CLEAR(self);
     return start(self, delay);
 }
 
@@ -285,7 +301,8 @@ int pnl_timeouts_list(pnl_loop *loop, PyObject *holders)
             if (timer->fire != fire)
                 continue;
             timeout *self = PNL_CONTAINER(timer, timeout, timer);
-            if (pnl_holders_add(holders, self->repeats ? "Interval" : "Timeout", self->target,
+            PyObject *origin = self->origin ? self->origin : self->target;
+            if (pnl_holders_add(holders, self->repeats ? "Interval" : "Timeout", origin,
                                 self->referenced) < 0)
                 return -1;
         }

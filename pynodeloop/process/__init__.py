@@ -1,38 +1,76 @@
-"""The running process: its arguments, environment, events and exit."""
+"""The running process: its arguments, environment, standard streams, events and exit."""
 
 import atexit
 import os
 import sys
-from typing import NoReturn, cast
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NoReturn, cast
 
-from .. import _native, _run
+from .. import _native, _run, _signals
 from .._errors import ProcessExit, invalid_type
 from .._loop import Loop
 from .._native import next_tick
-from .._origin import ActiveHandle, list_holders
+from .._origin import ActiveHandle
 from .._uncaught import process_events as _events
+from . import _stdio
 from ._env import Environment
+from ._stdio import StandardInput, StandardOutput
+from ._system import (
+    CpuUsage,
+    MemoryUsage,
+    chdir,
+    cpu_usage,
+    cwd,
+    hrtime,
+    kill,
+    memory_usage,
+    uptime,
+)
 
 __all__ = [
     "ActiveHandle",
+    "CpuUsage",
+    "MemoryUsage",
+    "StandardInput",
+    "StandardOutput",
     "active_handles",
     "argv",
+    "chdir",
+    "cpu_usage",
+    "cwd",
     "emit",
     "env",
+    "exec_path",
     "exit",
     "exit_code",
+    "hrtime",
+    "kill",
     "listener_count",
     "listeners",
+    "memory_usage",
     "next_tick",
     "off",
     "on",
     "once",
+    "pid",
+    "platform",
+    "ppid",
     "remove_all_listeners",
     "remove_listener",
+    "stderr",
+    "stdin",
+    "stdout",
+    "uptime",
 ]
 
 argv = [sys.executable, *map(os.path.abspath, sys.argv[:1]), *sys.argv[1:]]
 """The interpreter, the script, and then the script's arguments."""
+
+exec_path = sys.executable
+"""The interpreter."""
+
+platform = sys.platform
+"""The operating system, such as `"linux"`."""
 
 env = Environment()
 """The real environment, by key or by attribute."""
@@ -43,17 +81,42 @@ exit_code: int | None = None
 on = _events.on
 once = _events.once
 off = remove_listener = _events.off
-remove_all_listeners = _events.remove_all_listeners
 emit = _events.emit
 listeners = _events.listeners
 listener_count = _events.listener_count
 
 _exiting = False
+_signals.follow_listeners()
+
+if TYPE_CHECKING:
+    pid: int
+    ppid: int
+    stdin: StandardInput
+    stdout: StandardOutput
+    stderr: StandardOutput
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _stdio.NAMES:
+            return _stdio.get_stream(name, exit)
+        if name in ("pid", "ppid"):  # a fork changes both
+            return os.getpid() if name == "pid" else os.getppid()
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+def remove_all_listeners(event: Hashable | None = None) -> _native.EventEmitter:
+    """Remove the listeners of one event, or of all."""
+    _events.remove_all_listeners(event)
+    _signals.follow_listeners()
+    return _events
 
 
 def active_handles() -> list[ActiveHandle]:
     """List what keeps the loop alive, each with the file and line that it came from."""
-    return [holder for holder in list_holders(_run.get_loop()) if holder.referenced]
+    return _run.get_loop()._active_handles()
 
 
 def _emit_exit(code: int) -> None:
@@ -71,7 +134,8 @@ def exit(code: int | None = None) -> NoReturn:
             raise invalid_type("code", "an int", code)
         exit_code = code
     _emit_exit(exit_code or 0)
-    raise ProcessExit(exit_code or 0)
+    failure = _stdio.finish_output()
+    raise ProcessExit(exit_code or failure)
 
 
 @atexit.register
@@ -81,6 +145,8 @@ def _at_exit() -> None:
     try:
         _emit_exit(exit_code or int(crashed))
     finally:
+        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+        _stdio.finish_output(patient=not interrupted)
         loop = _native.existing_loop()
         if loop is not None:
             _run.retire(cast(Loop, loop), quietly=expected)

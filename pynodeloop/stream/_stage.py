@@ -48,7 +48,8 @@ class Stage:
 
     def release(self) -> None:
         """Leave a stream that lives on as it was found. A destroyed one may yet emit its error."""
-        if not self.stream.destroyed:
+        revives = isinstance(self.stream, Writable) and self.stream._outlives_pipes
+        if revives or not self.stream.destroyed:
             for watch in self.watches:
                 watch.remove()
             for event, listener in self._listeners:

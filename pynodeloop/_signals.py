@@ -1,0 +1,83 @@
+"""Signals as events of `process`.
+
+These are ordinary Python handlers, and the loop's wake-up descriptor ends its wait for them.
+asyncio dispatches from that descriptor whichever handler is installed, so both sides hear a signal
+as long as the installed one is ours.
+"""
+
+import contextvars
+import errno
+import os
+import signal
+import threading
+from typing import Any
+
+from . import _native
+from ._compat import running_asyncio_loop
+from ._errors import coded
+from ._uncaught import process_events
+
+_NAMES = signal.Signals.__members__
+_earlier: dict[int, Any] = {}  # by number: the handler that returns with the last listener
+
+
+def _names_of(number: int) -> list[str]:
+    return [name for name, value in _NAMES.items() if value == number]
+
+
+def _emit(number: int) -> None:
+    for name in _names_of(number):
+        process_events.emit(name, name, number)
+
+
+def _on_signal(number: int, _frame: object) -> None:
+    """This interrupts any code, so it only queues. In a tick, a listener's error is uncaught."""
+    loop: Any = running_asyncio_loop() or _native.current_loop()
+    steps = (_native.next_tick, _emit) if isinstance(loop, _native.NativeLoop) else (_emit,)
+    loop.call_soon_threadsafe(*steps, number, context=contextvars.Context())
+
+
+def _install(number: int) -> None:
+    if signal.getsignal(number) is not _on_signal:
+        replaced = signal.signal(number, _on_signal)
+        _earlier[number] = signal.SIG_DFL if replaced is None else replaced
+
+
+def take_back(number: int) -> None:
+    """Put our handler back in front of one that asyncio has just set, if there are listeners."""
+    if number in _earlier:
+        _install(number)
+
+
+def _number_of(event: object) -> int | None:
+    if not isinstance(event, str) or event not in _NAMES:
+        return None
+    if threading.current_thread() is not threading.main_thread():
+        raise RuntimeError(f"only the main thread can add or remove a listener for {event}")
+    return _NAMES[event].value
+
+
+def _on_new_listener(event: object) -> None:
+    number = _number_of(event)
+    if number in (signal.SIGKILL, signal.SIGSTOP):
+        error = OSError(errno.EINVAL, f"{os.strerror(errno.EINVAL)}: {event} cannot be caught")
+        raise coded(error, "EINVAL", syscall="sigaction")
+    if number is not None:
+        _native.current_loop()  # made now, rather than inside the handler
+        _install(number)
+
+
+def _on_removed_listener(event: object) -> None:
+    number = _number_of(event)
+    if number is None or any(map(process_events.listener_count, _names_of(number))):
+        return
+    earlier = _earlier.pop(number, None)
+    if earlier is not None and signal.getsignal(number) is _on_signal:
+        signal.signal(number, earlier)
+
+
+def follow_listeners() -> None:
+    """Have the handlers come and go with the listeners, from now on."""
+    for event, hook in ("newListener", _on_new_listener), ("removeListener", _on_removed_listener):
+        if hook not in process_events.listeners(event):
+            process_events.prepend_listener(event, hook)

@@ -1,0 +1,122 @@
+"""What the operating system knows of the process, and can do for it."""
+
+import errno
+import os
+import resource
+import signal as signals
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._errors import coded, invalid_type, invalid_value
+
+_BILLION = 1_000_000_000
+_LARGEST_PID = 2**31 - 1
+
+
+class MemoryUsage(NamedTuple):
+    """Bytes: resident now, resident at most, and the private data mapped and resident."""
+
+    rss: int
+    peak_rss: int
+    heap_total: int
+    heap_used: int
+
+
+class CpuUsage(NamedTuple):
+    """Microseconds of CPU time, over all threads."""
+
+    user: int
+    system: int
+
+
+def _with_code(error: OSError, syscall: str) -> OSError:
+    return coded(error, errno.errorcode.get(error.errno or 0, "UNKNOWN"), syscall=syscall)
+
+
+def _check_pair(previous: object, source: str) -> None:
+    if not (
+        isinstance(previous, tuple | list)
+        and len(previous) == 2
+        and all(isinstance(part, int) for part in previous)
+    ):
+        raise invalid_type("previous", f"an earlier result of {source}()", previous)
+
+
+def cwd() -> str:
+    """Return the working directory."""
+    try:
+        return os.getcwd()
+    except OSError as error:
+        raise _with_code(error, "getcwd") from None
+
+
+def chdir(directory: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> None:
+    """Change the working directory."""
+    if not isinstance(directory, str | bytes | os.PathLike):
+        raise invalid_type("directory", "a path", directory)
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise _with_code(error, "chdir") from None
+
+
+def _signal_number(signal: object) -> int:
+    if isinstance(signal, str) and signal in signals.Signals.__members__:
+        return signals.Signals[signal]
+    if isinstance(signal, int) and 0 <= signal < signals.NSIG:
+        return signal
+    raise coded(ValueError(f"unknown signal: {signal!r}"), "ERR_UNKNOWN_SIGNAL")
+
+
+def kill(pid: int, signal: str | int = "SIGTERM") -> bool:
+    """Send a signal, by name or number, and return True. Signal 0 only checks that `pid` exists."""
+    if not isinstance(pid, int) or isinstance(pid, bool):
+        raise invalid_type("pid", "an int", pid)
+    if abs(pid) > _LARGEST_PID:
+        raise invalid_value("pid", "a process id", pid)
+    try:
+        os.kill(pid, _signal_number(signal))
+    except OSError as error:
+        raise _with_code(error, "kill") from None
+    return True
+
+
+def uptime() -> float:
+    """Return the seconds since the process started."""
+    with open("/proc/self/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].split()  # the name before that may hold anything
+    return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
+
+
+class _Hrtime:
+    """A monotonic clock of nanoseconds."""
+
+    bigint = staticmethod(time.monotonic_ns)
+
+    def __call__(self, previous: Sequence[int] | None = None) -> tuple[int, int]:
+        """Return `(seconds, nanoseconds)`, since `previous` if that is given."""
+        if previous is None:
+            return divmod(time.monotonic_ns(), _BILLION)
+        _check_pair(previous, "hrtime")
+        return divmod(time.monotonic_ns() - previous[0] * _BILLION - previous[1], _BILLION)
+
+
+hrtime = _Hrtime()
+
+
+def memory_usage() -> MemoryUsage:
+    """Return the memory that the process holds."""
+    with open("/proc/self/status", "rb") as file:
+        fields = dict(line.split(b":", 1) for line in file)
+    names = (b"VmRSS", b"VmHWM", b"VmData", b"RssAnon")
+    return MemoryUsage(*(int(fields[name].split()[0]) * 1024 for name in names))
+
+
+def cpu_usage(previous: CpuUsage | None = None) -> CpuUsage:
+    """Return the CPU time used, since `previous` if that is given."""
+    if previous is not None:
+        _check_pair(previous, "cpu_usage")
+    user, system = previous or (0, 0)
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return CpuUsage(round(usage.ru_utime * 1e6) - user, round(usage.ru_stime * 1e6) - system)
