@@ -1,13 +1,16 @@
 """The `pynodeloop` command. Each subcommand is imported only when it is asked for."""
 
+import os
 import sys
 
 from .. import __version__
-from .script import run_code, run_script
+from .script import run_code, run_script, run_stdin
 
 USAGE = """\
 usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it has no work
        pynodeloop -e CODE [ARGS...]   the same for a line of code
+       pynodeloop - [ARGS...]         the same for the script on stdin
+       pynodeloop                     the REPL; where stdin is no terminal, the script on it
        pynodeloop -v | --version
        pynodeloop -h | --help
 """
@@ -18,6 +21,12 @@ _USAGE_STATUS = 9  # Node's status for a bad argument
 def main() -> None:
     """Run the command line in `sys.argv`."""
     match sys.argv[1:]:
+        case [] if os.isatty(0):
+            from .repl import run_repl
+
+            run_repl()
+        case [] | ["-", *_] as arguments:
+            run_stdin(arguments)
         case ["-h" | "--help", *_]:
             print(USAGE, end="")
         case ["-v" | "--version", *_]:
@@ -29,6 +38,5 @@ def main() -> None:
         case [script, *arguments] if not script.startswith("-"):
             run_script(script, arguments)
         case arguments:
-            problem = f"bad option: {arguments[0]}" if arguments else "name a script"
-            print(f"pynodeloop: {problem}\n{USAGE}", end="", file=sys.stderr)
+            print(f"pynodeloop: bad option: {arguments[0]}\n{USAGE}", end="", file=sys.stderr)
             sys.exit(_USAGE_STATUS)

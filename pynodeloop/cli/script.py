@@ -8,6 +8,7 @@ import types
 from typing import NoReturn
 
 from .. import get_loop, process, run, spawn
+from ..process._stdio import READER_LEFT_STATUS, is_reader_leaving
 
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000  # ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, without the import
 _RUNTIME = (os.path.dirname(os.path.dirname(__file__)) + os.sep, asyncio.__path__[0] + os.sep)
@@ -35,6 +36,19 @@ def run_code(code: str, arguments: list[str]) -> NoReturn:
     _run_program(code, "<eval>", new_main_module(""))
 
 
+def run_stdin(arguments: list[str]) -> NoReturn:
+    """Run what stdin holds as `__main__`, and exit."""
+    sys.argv[:] = arguments or [""]
+    process.argv[:] = [sys.executable, *arguments]
+    try:
+        source = sys.stdin.buffer.read() if sys.stdin else b""
+    except OSError as error:
+        sys.exit(f"pynodeloop: cannot read stdin: {error.strerror}")
+    except KeyboardInterrupt:
+        _end_by_interrupt()
+    _run_program(source, "<stdin>", new_main_module(""))
+
+
 def new_main_module(import_directory: str) -> types.ModuleType:
     """Put an empty `__main__` in place of the command's own."""
     if not sys.flags.safe_path:
@@ -50,16 +64,23 @@ def _run_program(source: str | bytes, name: str, main: types.ModuleType) -> NoRe
         while process.emit("beforeExit", process.exit_code or 0) and _run_if_busy():
             pass
     except SystemExit as request:
-        if request.code is None or isinstance(request.code, int):
-            process.exit(request.code or 0)
-        print(request.code, file=sys.stderr)
-        process.exit(1)
+        exit_as_asked(request)
     except KeyboardInterrupt:
         _end_by_interrupt()
     except BaseException as error:
-        _show(error)
+        if is_reader_leaving(error):
+            process.exit(READER_LEFT_STATUS)
+        show_error(error)
         process.exit(1)
     process.exit()
+
+
+def exit_as_asked(request: SystemExit) -> NoReturn:
+    """End the program as `sys.exit` would, but with the `"exit"` event."""
+    if request.code is None or isinstance(request.code, int):
+        process.exit(request.code or 0)
+    print(request.code, file=sys.stderr)
+    process.exit(1)
 
 
 def _evaluate(source: str | bytes, name: str, main: types.ModuleType) -> None:
@@ -83,7 +104,7 @@ def _run_if_busy() -> bool:
     return busy or get_loop().turns > turns + 1
 
 
-def _show(error: BaseException) -> None:
+def show_error(error: BaseException) -> None:
     """Print the traceback from the first frame of the user's code."""
     trace = error.__traceback__
     while trace is not None and trace.tb_frame.f_code.co_filename.startswith(_RUNTIME):
