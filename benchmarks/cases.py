@@ -9,6 +9,7 @@ from benchmarks.launch import libuv, node, ours, python
 from benchmarks.model import FLOOR, Case, Peer
 from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
+from benchmarks.stdio_cases import STDIO_CASES
 from benchmarks.text_cases import TEXT_CASES
 from benchmarks.websocket_cases import WEBSOCKET_CASES
 
@@ -111,6 +112,7 @@ CASES = [
     file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB),
 
     *FS_CASES,
+    *STDIO_CASES,
     *TEXT_CASES,
     *NETWORK_CASES,
     *WEBSOCKET_CASES,
