@@ -11,10 +11,14 @@
 #include "faces/node/readline.h"
 #include "faces/node/stdio.h"
 #include "faces/node/stream.h"
+#include "faces/node/websocket.h"
 #include "faces/node/zlib_work.h"
 #include "faces/node/http.h"
+#include "faces/node/http_client.h"
 #include "faces/node/socket.h"
+#include "io/channel.h"
 #include "io/dial.h"
+#include "io/process.h"
 #include "io/dns.h"
 
 #define REFERENCE_COUNT (offsetof(pnl_state, thread_key) / sizeof(PyObject *))
@@ -49,10 +53,15 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_socket_setup,
     pnl_http_connection_setup,
     pnl_node_http_setup,
+    pnl_node_http_client_setup,
     pnl_secure_context_setup,
     pnl_tls_socket_setup,
     pnl_dial_setup,
+    pnl_process_setup,
+    pnl_channel_setup,
     pnl_dns_setup,
+    pnl_websocket_setup,
+    pnl_iteration_setup,
 };
 
 static int module_exec(PyObject *module)

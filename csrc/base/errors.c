@@ -53,3 +53,12 @@ int pnl_raise_type(const char *argument, const char *expected, PyObject *value)
     return pnl_raise(pnl_error_new(PyExc_TypeError, "ERR_INVALID_ARG_TYPE", "%s must be %s, not %s",
                                    argument, expected, Py_TYPE(value)->tp_name));
 }
+
+PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result)
+{
+    if (status != PYGEN_RETURN)
+        return result;
+    pnl_raise(PyObject_CallOneArg(PyExc_StopIteration, result));
+    Py_DECREF(result);
+    return NULL;
+}

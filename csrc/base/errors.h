@@ -26,4 +26,7 @@ static inline int pnl_discard(PyObject *result)
     return 0;
 }
 
+/* What tp_iternext gives for the outcome of am_send. Takes the reference to `result`. */
+PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result);
+
 #endif

@@ -1,12 +1,23 @@
 #include "base/import.h"
 
+/* An import statement takes a microsecond even for a module that is loaded. */
+static PyObject *find_module(const char *text)
+{
+    PyObject *name = PyUnicode_FromString(text);
+    PyObject *module = name ? PyImport_GetModule(name) : NULL;
+    if (module == NULL && !PyErr_Occurred())
+        module = PyImport_Import(name);
+    Py_XDECREF(name);
+    return module;
+}
+
 PyObject *pnl_call_python(const char *module, const char *function, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
     PyObject *arguments = Py_VaBuildValue(format, values);
     va_end(values);
-    PyObject *imported = arguments ? PyImport_ImportModule(module) : NULL;
+    PyObject *imported = arguments ? find_module(module) : NULL;
     PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
     PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
     Py_XDECREF(callable);

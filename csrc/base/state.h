@@ -13,25 +13,30 @@
     X(LineReader) X(LineIterator) X(Address) X(Wire) X(Service) X(Listener) X(Socket)              \
     X(HttpConnection) X(HttpService) X(NodeHttpService) X(Request) X(Response) X(File) X(Stats)    \
     X(Dirent) X(ReadResult) X(WriteResult) X(Watch) X(ReadStream) X(WriteStream) X(Input)          \
-    X(Output) X(StdioWatch) X(SecureContext) X(TLSSocket) X(LookupAddress) X(LookupService)
+    X(Output) X(StdioWatch) X(SecureContext) X(TLSSocket) X(LookupAddress) X(LookupService)        \
+    X(Outgoing) X(HttpClient) X(ClientRequest) X(ClientResponse) X(Process) X(Channel)             \
+    X(RouteTable) X(Next) X(Downstream) X(Framer) X(IterationWatch) X(IterationStep)               \
+    X(ChunkIterator)
 
 #define PNL_NAMES(X)                                                                               \
-    X(GET) X(POST) X(__qualname__) X(_accept) X(_asyncio_future_blocking) X(_cancelled)            \
-    X(_construct) X(_destroy) X(_final) X(_flush) X(_has_asyncio_work) X(_poll_selector) X(_read)  \
-    X(_run) X(_start_task_early) X(_transform) X(_write) X(_writev) X(aborted)                     \
-    X(add_done_callback) X(append) X(base64) X(base64url) X(buffer) X(call_soon) X(checkContinue)  \
-    X(checkExpectation) X(clientError) X(close) X(connect) X(connection) X(context) X(data)        \
-    X(decode) X(done) X(drain) X(eager_start) X(end) X(error) X(finish) X(flush) X(fulfilled)      \
-    X(hex) X(line) X(loop) X(name) X(newListener) X(open) X(pause) X(pipe) X(popleft) X(prefinish) \
-    X(readable) X(ready) X(rejected) X(removeListener) X(request) X(result) X(resume) X(secure)    \
-    X(session) X(then) X(throw) X(timeout) X(unpipe) X(upgrade) X(utf8) X(write)
+    X(GET) X(Host) X(POST) X(__qualname__) X(_accept) X(_asyncio_future_blocking) X(_cancelled)    \
+    X(_construct) X(_destroy) X(_end_unless_fresh) X(_final) X(_flush) X(_has_asyncio_work)        \
+    X(_input_kept) X(_on_message) X(_poll_selector) X(_read) X(_run) X(_start_task_early)          \
+    X(_transform) X(_write) X(_writev) X(aborted) X(add_done_callback) X(app) X(append) X(base64)  \
+    X(base64url) X(base_url) X(buffer) X(call_soon) X(checkContinue) X(checkExpectation)           \
+    X(clientError) X(close) X(connect) X(connection) X(context) X(data) X(decode) X(done)          \
+    X(drain) X(eager_start) X(end) X(error) X(finish) X(flush) X(fulfilled) X(hex) X(line)         \
+    X(loop) X(method) X(name) X(newListener) X(open) X(original_url) X(params) X(pause) X(pipe)    \
+    X(popleft) X(prefinish) X(readable) X(ready) X(rejected) X(release) X(removeListener)          \
+    X(request) X(response) X(result) X(resume) X(secure) X(session) X(sha1) X(socket) X(then)      \
+    X(throw) X(timeout) X(unpipe) X(upgrade) X(url) X(utf8) X(write)
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \
-    X(AggregateError) X(CancelledError) X(FileHandle) X(PromiseRejection) X(Task) X(as_coroutine)  \
-    X(base_call_soon) X(current_task) X(enter_task) X(find_caller) X(find_hash_converter)          \
-    X(leave_task) X(new_default_loop) X(on_uncaught) X(on_unhandled) X(retire_loop)                \
-    X(warn_of_listeners)
+    X(AggregateError) X(CancelledError) X(ExpressRequest) X(ExpressResponse) X(FileHandle)         \
+    X(PromiseRejection) X(Task) X(as_coroutine) X(base_call_soon) X(current_task) X(enter_task)    \
+    X(find_caller) X(find_hash_converter) X(leave_task) X(new_default_loop) X(on_uncaught)         \
+    X(on_unhandled) X(retire_loop) X(warn_of_listeners)
 /* clang-format on */
 
 #define PNL_TYPE_FIELD(name) PyTypeObject *name;

@@ -66,12 +66,8 @@ static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObje
 static PyObject *waiter_next(waiter *self)
 {
     PyObject *result;
-    if (waiter_send(self, Py_None, &result) != PYGEN_RETURN)
-        return result;
-    if (result != Py_None)
-        pnl_raise(PyObject_CallOneArg(PyExc_StopIteration, result));
-    Py_DECREF(result);
-    return NULL;
+    PySendResult status = waiter_send(self, Py_None, &result);
+    return pnl_yield_or_stop(status, result);
 }
 
 static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
@@ -134,7 +130,7 @@ static PyObject *waiter_cancel(waiter *self, PNL_ARGUMENTS)
         pnl_link_remove(&self->reaction.link);
         Py_DECREF(self);
     }
-    Py_RETURN_TRUE;
+    return pnl_promise_lose_waiter(self->promise) < 0 ? NULL : Py_NewRef(Py_True);
 }
 
 /* The Task asks only whether to throw into its coroutine; the outcome comes from the iterator. */

@@ -1,18 +1,12 @@
-"""What the stream types call for `async for`, `with`, `async with` and `from_`."""
+"""What the stream types call for `with`, `async with` and `from_`."""
 
 from typing import Any
 
 from .._native import Promise, Readable, Stream, Writable
 from ._finished import finished, ignore
-from ._iteration import ChunkIterator
 from ._sources import from_iterable
 
-__all__ = ["enter_async", "from_iterable", "iterate", "leave", "leave_async"]
-
-
-def iterate(stream: Readable, destroy_on_return: bool) -> ChunkIterator:
-    """Start an `async for`."""
-    return ChunkIterator(stream, destroy_on_return=destroy_on_return)
+__all__ = ["enter_async", "from_iterable", "leave", "leave_async"]
 
 
 def _is_consumed(stream: Readable) -> bool:

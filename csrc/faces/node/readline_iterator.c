@@ -56,11 +56,8 @@ static PySendResult iterator_send(line_iterator *self, PyObject *Py_UNUSED(value
 static PyObject *iterator_next(line_iterator *self)
 {
     PyObject *line;
-    if (iterator_send(self, Py_None, &line) == PYGEN_RETURN) {
-        PyErr_SetObject(PyExc_StopIteration, line);
-        Py_DECREF(line);
-    }
-    return NULL;
+    PySendResult status = iterator_send(self, Py_None, &line);
+    return pnl_yield_or_stop(status, line);
 }
 
 static int iterator_traverse(line_iterator *self, visitproc visit, void *arg)

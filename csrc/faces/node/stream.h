@@ -191,6 +191,10 @@ int pnl_transform_final(pnl_stream *stream);
 int pnl_transform_done(pnl_stream *stream, PyObject *error, PyObject *chunk);
 int pnl_transform_flushed(pnl_stream *stream, PyObject *error, PyObject *chunk);
 
+/* stream_iteration.c: `async for`. Leaving early abandons the stream if `abandons`. */
+int pnl_iteration_setup(PyObject *module, pnl_state *state);
+PyObject *pnl_readable_iterate(pnl_stream *stream, bool abandons);
+
 /* stream_pipe.c. A NULL destination unpipes all. */
 int pnl_pipe_setup(PyObject *module, pnl_state *state);
 int pnl_stream_pipe(pnl_stream *source, pnl_stream *destination, bool end);

@@ -85,7 +85,7 @@ static PyObject *stream_aexit(pnl_stream *self, PyObject *args)
 
 static PyObject *readable_aiter(pnl_stream *self)
 {
-    return pnl_call_python(PROTOCOLS, "iterate", "OO", self, Py_True);
+    return check_reader(self) < 0 ? NULL : pnl_readable_iterate(self, true);
 }
 
 static PyObject *readable_iterator(pnl_stream *self, PNL_ARGUMENTS)
@@ -94,7 +94,8 @@ static PyObject *readable_iterator(pnl_stream *self, PNL_ARGUMENTS)
     PyObject *abandons = Py_True;
     if (pnl_arguments_parse(&signature, args, count, keywords, &abandons) < 0)
         return NULL;
-    return pnl_call_python(PROTOCOLS, "iterate", "OO", self, abandons);
+    int chosen = PyObject_IsTrue(abandons);
+    return chosen < 0 || check_reader(self) < 0 ? NULL : pnl_readable_iterate(self, chosen);
 }
 
 static PyObject *readable_from(PyObject *Py_UNUSED(unbound), PyObject *args, PyObject *options)
