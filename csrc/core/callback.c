@@ -138,13 +138,17 @@ static PyObject *run_callback(PyObject *module, PyObject *const *args, Py_ssize_
     Py_RETURN_NONE;
 }
 
-static PyObject *run_error_first(PyObject *module, PyObject *args)
+static PyObject *call_callback(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    PyObject *callback, *error, *value = NULL;
-    if (!PyArg_UnpackTuple(args, "run_error_first", 2, 3, &callback, &error, &value) ||
-        pnl_callback_run_error_first(pnl_state_of(module), callback, error, value) < 0)
-        return NULL;
-    Py_RETURN_NONE;
+    return pnl_callback_call(count ? args[0] : Py_None, args + 1, Py_MAX(count - 1, 0));
+}
+
+static PyObject *run_error_first(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    if (count < 2 || !pnl_given(args[1]) || pnl_callback_takes(args[0], 1))
+        return run_callback(module, args, count);
+    pnl_raise_reason(pnl_state_of(module), args[1]);
+    return NULL;
 }
 
 static PyMethodDef functions[] = {
@@ -154,8 +158,11 @@ static PyMethodDef functions[] = {
     {"run_callback", PNL_METHOD(run_callback), METH_FASTCALL,
      "run_callback(callback, /, *args)\n--\n\n"
      "Call it with as many of args as it takes, and start the coroutine that it may return."},
-    {"run_error_first", run_error_first, METH_VARARGS,
-     "As run_callback(callback, error[, value]), but raise an error that it would not be passed."},
+    {"call_callback", PNL_METHOD(call_callback), METH_FASTCALL,
+     "call_callback(callback, /, *args)\n--\n\n"
+     "Call it with as many of args as it takes, and return its result."},
+    {"run_error_first", PNL_METHOD(run_error_first), METH_FASTCALL,
+     "As run_callback(callback, error, *values), but raise an error that it would not be passed."},
     {0},
 };
 

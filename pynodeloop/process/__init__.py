@@ -12,7 +12,7 @@ from .._loop import Loop
 from .._native import next_tick
 from .._origin import ActiveHandle
 from .._uncaught import process_events as _events
-from . import _stdio
+from . import _channel, _stdio
 from ._env import Environment
 from ._stdio import StandardInput, StandardOutput
 from ._system import (
@@ -35,9 +35,12 @@ __all__ = [
     "StandardOutput",
     "active_handles",
     "argv",
+    "channel",
     "chdir",
+    "connected",
     "cpu_usage",
     "cwd",
+    "disconnect",
     "emit",
     "env",
     "exec_path",
@@ -57,6 +60,7 @@ __all__ = [
     "ppid",
     "remove_all_listeners",
     "remove_listener",
+    "send",
     "stderr",
     "stdin",
     "stdout",
@@ -85,10 +89,21 @@ emit = _events.emit
 listeners = _events.listeners
 listener_count = _events.listener_count
 
+send = _channel.send if _channel.exists() else None
+"""Sends a message to the parent. None unless the process was started with a channel."""
+
+disconnect = _channel.disconnect if _channel.exists() else None
+"""Closes the channel to the parent. None if there never was one."""
+
 _exiting = False
 _signals.follow_listeners()
+_channel.follow_listeners()
 
 if TYPE_CHECKING:
+    from .._ipc import Channel
+
+    channel: Channel | None
+    connected: bool
     pid: int
     ppid: int
     stdin: StandardInput
@@ -101,6 +116,10 @@ else:
             return _stdio.get_stream(name, exit)
         if name in ("pid", "ppid"):  # a fork changes both
             return os.getpid() if name == "pid" else os.getppid()
+        if name == "connected":
+            return _channel.is_connected()
+        if name == "channel":
+            return _channel.get_channel() if _channel.exists() else None
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
@@ -111,6 +130,7 @@ def remove_all_listeners(event: Hashable | None = None) -> _native.EventEmitter:
     """Remove the listeners of one event, or of all."""
     _events.remove_all_listeners(event)
     _signals.follow_listeners()
+    _channel.follow_listeners()
     return _events
 
 
@@ -147,6 +167,7 @@ def _at_exit() -> None:
     finally:
         interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
         _stdio.finish_output(patient=not interrupted)
+        _channel.finish()
         loop = _native.existing_loop()
         if loop is not None:
             _run.retire(cast(Loop, loop), quietly=expected)

@@ -126,9 +126,28 @@ static void on_data(PyObject *owner, const char *data, size_t size)
     Py_DECREF(chunk);
 }
 
+static void close_if_kept(pnl_socket *self)
+{
+    if (self->keeps_input && self->wire->at_eof)
+        pnl_handle_close(&self->wire->handle);
+}
+
 static void on_end(PyObject *owner)
 {
     invoke(owner, push, NULL);
+    close_if_kept((pnl_socket *)owner);
+}
+
+void pnl_socket_keep_input(pnl_socket *self, Py_ssize_t room)
+{
+    pnl_reader *reader = &self->stream.reader;
+    if (!is_reader(self) || reader->flow == PNL_FLOWING || reader->has_data_listener ||
+        reader->has_readable_listener || (reader->pipes && PyList_GET_SIZE(reader->pipes) > 0))
+        return;
+    self->keeps_input = true;
+    reader->high_water_mark = Py_MAX(reader->high_water_mark, room);
+    pnl_wire_set_reading(self->wire, true);
+    close_if_kept(self);
 }
 
 static int finish_write(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
@@ -183,7 +202,10 @@ static void on_new_session(PyObject *owner)
 static int finish_close(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
 {
     pnl_stream *stream = (pnl_stream *)target;
-    PyObject *error = pnl_wire_error(((pnl_socket *)target)->wire);
+    pnl_socket *self = (pnl_socket *)target;
+    if (self->keeps_input && self->wire->at_eof && !stream->destroyed && !stream->writer.writing)
+        return pnl_notify(target, PNL_NAME(self, _input_kept), NULL);
+    PyObject *error = pnl_wire_error(self->wire);
     if (error == NULL)
         return -1;
     bool was_destroying = stream->destroying;

@@ -20,6 +20,7 @@ typedef struct {
     PyObject *held;    /* a tuple: the write that waits for that */
     pnl_wire *wire;    /* NULL until it is connected */
     PyObject *context; /* of its events */
+    bool keeps_input;  /* the wire closes at the end of the input, which stays to be read */
 } pnl_socket;
 
 int pnl_socket_setup(PyObject *module, pnl_state *state);
@@ -29,6 +30,9 @@ pnl_socket *pnl_socket_new(pnl_loop *loop, PyTypeObject *type);
 int pnl_socket_apply_options(pnl_socket *socket);
 /* Drops the dialer, and goes on with what was waiting for it. */
 int pnl_socket_connected(pnl_socket *socket);
+/* Unless something is consuming the socket, reads up to `room` bytes ahead. If that reaches the
+   end, the descriptor is closed with the input still to be read, and "_input_kept" is emitted. */
+void pnl_socket_keep_input(pnl_socket *socket, Py_ssize_t room);
 /* TLSSocket.get_session(). */
 PyObject *pnl_tls_socket_session(pnl_socket *socket, PyObject *unused);
 

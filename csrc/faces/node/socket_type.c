@@ -89,6 +89,33 @@ static int has_wire(pnl_socket *self)
     return self->wire != NULL && pnl_wire_is_open(self->wire);
 }
 
+static PyObject *socket_keep_input(pnl_socket *self, PyObject *argument)
+{
+    Py_ssize_t room;
+    int open = pnl_size_parse(argument, "room", &room) < 0 ? -1 : has_wire(self);
+    if (open > 0)
+        pnl_socket_keep_input(self, room);
+    return open < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *socket_descriptor(pnl_socket *self, PyObject *Py_UNUSED(ignored))
+{
+    int open = has_wire(self);
+    if (open <= 0 || self->wire->tls != NULL)
+        return open < 0 ? NULL : Py_NewRef(Py_None);
+    return PyLong_FromLong(pnl_wire_descriptor(self->wire));
+}
+
+static PyObject *socket_stop_reading(pnl_socket *self, PyObject *Py_UNUSED(ignored))
+{
+    int open = has_wire(self);
+    if (open > 0) {
+        pnl_wire_set_reading(self->wire, false);
+        self->stream.reader.fetching = false;
+    }
+    return open < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 static PyObject *socket_reset(pnl_socket *self, PyObject *Py_UNUSED(ignored))
 {
     int open = has_wire(self);
@@ -272,6 +299,12 @@ static PyMethodDef methods[] = {
     {"_open", PNL_METHOD(socket_open), METH_VARARGS,
      "_open($self, descriptor, readable, writable, /)\n--\n\n"
      "Carry a copy of a socket's or a pipe's descriptor."},
+    {"_keep_input", PNL_METHOD(socket_keep_input), METH_O,
+     "If nobody is reading, take in that many bytes, and close the descriptor at their end."},
+    {"_descriptor", PNL_METHOD(socket_descriptor), METH_NOARGS,
+     "Return the descriptor, or None unless it is connected and plain."},
+    {"_stop_reading", PNL_METHOD(socket_stop_reading), METH_NOARGS,
+     "Leave the input in the kernel until the stream is next read."},
     {"_release", PNL_METHOD(socket_release), METH_NOARGS,
      "Return the Wire for another Socket to carry, and only watch it from here on."},
     {"_begin_connecting", PNL_METHOD(socket_begin_connecting), METH_O, "Hold writes for a Dialer."},

@@ -1,0 +1,45 @@
+/* Frames over a Unix socket, between a parent and its child.
+
+   Each direction has a wire of its own. So a write to a peer that has gone does not discard what
+   that peer sent last, and unsent frames keep the loop alive even if nobody is listening. */
+#ifndef PNL_CHANNEL_H
+#define PNL_CHANNEL_H
+
+#include "io/wire.h"
+#include "proto/channel_frame.h"
+
+typedef struct {
+    PyObject_HEAD
+    pnl_wire *input, *output;
+    /* Owned until both wires have closed. */
+    PyObject *on_frame, *on_written, *on_closed, *context;
+
+    pnl_frame_head head;
+    PyObject *payload; /* NULL, or the bytes that are being filled */
+    size_t filled;
+
+    PyObject *in_flight; /* NULL, or the bytes of the wire's one write */
+    pnl_buffer queued;   /* the frames behind those */
+    unsigned long long accepted, submitted, written; /* counts of frames */
+    bool ending;                                     /* it closes once all is written */
+} pnl_channel;
+
+int pnl_channel_setup(PyObject *module, pnl_state *state);
+
+/* Takes copies of the descriptor. */
+int pnl_channel_open(pnl_channel *channel, pnl_loop *loop, int descriptor);
+
+/* A failed write closes `output`, and is not an exception. */
+int pnl_channel_send(pnl_channel *channel, pnl_frame_kind kind, const char *payload, size_t size);
+
+/* The bytes that the kernel has yet to take. */
+size_t pnl_channel_unsent(const pnl_channel *channel);
+
+/* Drops further input, and closes the channel once all has been written. */
+void pnl_channel_end(pnl_channel *channel);
+
+/* Closes it after writing the rest without the loop, for as long as the peer takes something every
+   `patience` milliseconds. False if not all could be written. */
+bool pnl_channel_end_now(pnl_channel *channel, int patience);
+
+#endif

@@ -1,0 +1,133 @@
+/* Channel as Python sees it. */
+#include "io/channel.h"
+
+static PyObject *channel_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"", "", "", "", NULL};
+    int descriptor;
+    PyObject *on_frame, *on_written, *on_closed;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iOOO", names, &descriptor, &on_frame,
+                                     &on_written, &on_closed))
+        return NULL;
+    pnl_state *state = pnl_state_of_type(type);
+    pnl_loop *loop = state ? pnl_loop_current(state) : NULL;
+    pnl_channel *self = loop ? (pnl_channel *)type->tp_alloc(type, 0) : NULL;
+    if (self == NULL || pnl_channel_open(self, loop, descriptor) < 0) {
+        Py_XDECREF(self);
+        return NULL;
+    }
+    self->on_frame = Py_NewRef(on_frame);
+    self->on_written = Py_NewRef(on_written);
+    self->on_closed = Py_NewRef(on_closed);
+    return (PyObject *)self;
+}
+
+static void channel_dealloc(pnl_channel *self)
+{
+    Py_XDECREF(self->input);
+    Py_XDECREF(self->output);
+    pnl_object_free(self);
+}
+
+static int check_thread(const pnl_channel *self)
+{
+    bool is_open = pnl_wire_is_open(self->input) || pnl_wire_is_open(self->output);
+    return is_open ? pnl_loop_check(self->input->handle.loop) : 0;
+}
+
+static PyObject *channel_send(pnl_channel *self, PyObject *args)
+{
+    PyObject *payload;
+    int is_internal;
+    if (!PyArg_ParseTuple(args, "Sp", &payload, &is_internal) || check_thread(self) < 0)
+        return NULL;
+    Py_ssize_t size = PyBytes_GET_SIZE(payload);
+    if (size > PNL_FRAME_MAX_PAYLOAD) {
+        pnl_raise(pnl_error_new(PyExc_ValueError, "ERR_OUT_OF_RANGE",
+                                "the message takes %zd bytes, and the limit is %d", size,
+                                PNL_FRAME_MAX_PAYLOAD));
+        return NULL;
+    }
+    pnl_wire *output = self->output;
+    if (pnl_wire_is_open(output) &&
+        pnl_channel_send(self, is_internal ? PNL_FRAME_INTERNAL : PNL_FRAME_MESSAGE,
+                         PyBytes_AS_STRING(payload), (size_t)size) < 0)
+        return NULL;
+    if (pnl_wire_is_open(output))
+        return PyLong_FromSize_t(pnl_channel_unsent(self));
+    pnl_raise(pnl_os_error_new(output->error ? output->error : EPIPE, "write", NULL, NULL));
+    return NULL;
+}
+
+static PyObject *channel_set_reading(pnl_channel *self, PyObject *reading)
+{
+    if (check_thread(self) < 0)
+        return NULL;
+    pnl_wire_set_reading(self->input, reading == Py_True || self->ending);
+    Py_RETURN_NONE;
+}
+
+static PyObject *channel_set_referenced(pnl_channel *self, PyObject *referenced)
+{
+    if (check_thread(self) < 0)
+        return NULL;
+    pnl_handle_set_referenced(&self->input->handle, referenced == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *channel_end(pnl_channel *self, PyObject *Py_UNUSED(ignored))
+{
+    if (check_thread(self) < 0)
+        return NULL;
+    pnl_channel_end(self);
+    Py_RETURN_NONE;
+}
+
+static PyObject *channel_end_now(pnl_channel *self, PyObject *argument)
+{
+    int patience;
+    if (!PyArg_Parse(argument, "i", &patience) || check_thread(self) < 0)
+        return NULL;
+    return PyBool_FromLong(pnl_channel_end_now(self, patience));
+}
+
+static PyMethodDef methods[] = {
+    {"send", PNL_METHOD(channel_send), METH_VARARGS,
+     "send($self, payload, is_internal, /)\n--\n\nSend a frame, and return the bytes that wait."},
+    {"set_reading", PNL_METHOD(channel_set_reading), METH_O, "Stop or resume reading."},
+    {"set_referenced", PNL_METHOD(channel_set_referenced), METH_O,
+     "Choose whether reading keeps the loop alive."},
+    {"end", PNL_METHOD(channel_end), METH_NOARGS, "Close it once all has been written."},
+    {"end_now", PNL_METHOD(channel_end_now), METH_O,
+     "end_now($self, patience, /)\n--\n\n"
+     "Block to write the rest, and close it. False if the peer did not take all."},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"accepted", T_ULONGLONG, offsetof(pnl_channel, accepted), READONLY, "Frames given to send."},
+    {"written", T_ULONGLONG, offsetof(pnl_channel, written), READONLY, "Frames the kernel took."},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "Channel(descriptor, on_frame, on_written, on_closed, /)\n--\n\n"
+                "Calls on_frame(payload, is_internal), on_written() and on_closed(error)."},
+    {Py_tp_new, channel_new},
+    {Py_tp_dealloc, channel_dealloc},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {0},
+};
+
+static PyType_Spec spec = {
+    .name = "pynodeloop._native.Channel",
+    .basicsize = sizeof(pnl_channel),
+    .flags = PNL_TYPE_FLAGS,
+    .slots = slots,
+};
+
+int pnl_channel_setup(PyObject *module, pnl_state *state)
+{
+    return pnl_type_add(module, &spec, NULL, &state->types.Channel);
+}

@@ -1,0 +1,134 @@
+#include "io/process_child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define BY_PIDFD ((idtype_t)3) /* P_PIDFD, which glibc names only from 2.36 on */
+
+static int wait_for(const pnl_child *child, siginfo_t *status, int flags)
+{
+    int result;
+    status->si_pid = 0;
+    do {
+        result = child->is_pidfd ? waitid(BY_PIDFD, child->descriptor, status, WEXITED | flags)
+                                 : waitid(P_PID, child->pid, status, WEXITED | flags);
+    } while (result < 0 && errno == EINTR);
+    return result;
+}
+
+static bool is_ours(const pnl_child *child)
+{
+    siginfo_t status;
+    return wait_for(child, &status, WNOHANG | WNOWAIT) == 0;
+}
+
+/* The thread gets a copy of `child`, and none of the program's signals. */
+static int start_thread(void *(*run)(void *), pnl_child child)
+{
+    pnl_child *copy = malloc(sizeof(child));
+    if (copy == NULL)
+        return -1;
+    *copy = child;
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run, copy);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error == 0)
+        pthread_detach(thread);
+    else
+        free(copy);
+    errno = error;
+    return error == 0 ? 0 : -1;
+}
+
+/* A close alone would go unseen while a forked process holds a copy of the pipe. */
+static void *announce_exit(void *argument)
+{
+    pnl_child *child = argument;
+    siginfo_t status;
+    wait_for(child, &status, WNOWAIT);
+    while (write(child->descriptor, "", 1) < 0 && errno == EINTR) {
+    }
+    close(child->descriptor);
+    free(child);
+    return NULL;
+}
+
+static void *reap_at_exit(void *argument)
+{
+    pnl_child *child = argument;
+    siginfo_t status;
+    wait_for(child, &status, 0);
+    close(child->descriptor);
+    free(child);
+    return NULL;
+}
+
+static int watch_by_pidfd(pnl_child *child, pid_t pid)
+{
+    *child = (pnl_child){pid, (int)syscall(SYS_pidfd_open, pid, 0), true};
+    if (child->descriptor < 0)
+        return -1;
+    if (is_ours(child)) /* Linux 5.3 can open a pidfd, but not wait for one */
+        return 0;
+    close(child->descriptor);
+    return -1;
+}
+
+static int watch_by_thread(pnl_child *child, pid_t pid)
+{
+    int ends[2];
+    *child = (pnl_child){pid, -1, false};
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    if (start_thread(announce_exit, (pnl_child){pid, ends[1], false}) < 0) {
+        close(ends[0]);
+        close(ends[1]);
+        return -1;
+    }
+    child->descriptor = ends[0];
+    return 0;
+}
+
+int pnl_child_watch(pnl_child *child, pid_t pid)
+{
+    if (watch_by_pidfd(child, pid) == 0 || watch_by_thread(child, pid) == 0)
+        return 0;
+    int error = errno;
+    siginfo_t status;
+    if (pnl_child_signal(child, SIGKILL) == 0)
+        wait_for(child, &status, 0);
+    errno = error;
+    return -1;
+}
+
+int pnl_child_signal(const pnl_child *child, int number)
+{
+    if (child->is_pidfd)
+        return (int)syscall(SYS_pidfd_send_signal, child->descriptor, number, NULL, 0);
+    if (is_ours(child))
+        return kill(child->pid, number);
+    errno = ESRCH;
+    return -1;
+}
+
+int pnl_child_reap(const pnl_child *child, siginfo_t *status)
+{
+    return wait_for(child, status, WNOHANG) < 0 ? -1 : status->si_pid != 0;
+}
+
+void pnl_child_release(const pnl_child *child, bool is_reaped)
+{
+    siginfo_t status;
+    /* Polling has made the descriptor non-blocking, which waitid would honour. */
+    if (is_reaped || pnl_child_reap(child, &status) != 0 ||
+        fcntl(child->descriptor, F_SETFL, 0) < 0 || start_thread(reap_at_exit, *child) < 0)
+        close(child->descriptor);
+}

@@ -1,0 +1,89 @@
+"""Checking what is to be run, and putting it in the form that execve takes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from .._errors import invalid_type, invalid_value
+
+Text: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+_UNCHANGED = 2**32 - 1  # the uid or gid -1
+
+
+def to_text(value: object, argument: str) -> str:
+    """Return a str, bytes or a path as a str that the kernel can take."""
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise invalid_type(argument, "a str, bytes or a path", value)
+    text = os.fsdecode(value)
+    if "\0" in text:
+        raise invalid_value(argument, "free of null bytes", text)
+    return text
+
+
+def list_arguments(values: object, argument: str) -> list[str]:
+    """Return the arguments as text. Numbers are welcome, as in Node."""
+    if values is None:
+        return []
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise invalid_type(argument, "a list", values)
+    return [
+        str(value) if type(value) in (int, float) else to_text(value, f"{argument}[{index}]")
+        for index, value in enumerate(values)
+    ]
+
+
+def build_argv(command: Text, args: object, shell: bool | Text) -> list[str]:
+    """Return the program to run, and then its arguments."""
+    argv = [to_text(command, "command"), *list_arguments(args, "args")]
+    if not argv[0]:
+        raise invalid_value("command", "the name of a program", command)
+    if not shell:
+        return argv
+    return ["/bin/sh" if shell is True else to_text(shell, "shell"), "-c", " ".join(argv)]
+
+
+def build_environment(env: object) -> dict[str, str]:
+    """Return `env` with its values made strings, and without those that are None."""
+    if not isinstance(env, Mapping):
+        raise invalid_type("env", "a mapping", env)
+    variables = {}
+    for key, value in env.items():
+        name = to_text(key, "a name in env")
+        if not name or "=" in name:
+            raise invalid_value("a name in env", "neither empty nor contain '='", name)
+        if value is not None:
+            text = os.fsdecode(value) if isinstance(value, bytes | os.PathLike) else str(value)
+            if "\0" in text:  # the value may be a secret, so it is not shown
+                raise invalid_value(f"env[{name!r}]", "free of null bytes", "...\0...")
+            variables[name] = text
+    return variables
+
+
+def list_paths(file: str, environment: Mapping[str, str]) -> tuple[bytes, ...]:
+    """Return the places where the program may be. It is the child's PATH that counts."""
+    name = os.fsencode(file)
+    if b"/" in name:
+        return (name,)
+    directories = os.fsencode(environment.get("PATH", os.defpath)).split(b":")
+    return tuple(b"%s/%s" % (directory or b".", name) for directory in directories)
+
+
+def check_id(value: object, argument: str) -> int:
+    """Return a `uid` or `gid` argument as the extension takes it."""
+    if value is None:
+        return _UNCHANGED
+    if not isinstance(value, int) or isinstance(value, bool):
+        raise invalid_type(argument, "an int", value)
+    if not 0 <= value < _UNCHANGED:
+        raise invalid_value(argument, f"from 0 to {_UNCHANGED - 1}", value)
+    return value
+
+
+def check_limit(value: object, argument: str) -> float:
+    """Return a `timeout` or `max_buffer` argument, or refuse it."""
+    if not isinstance(value, int | float):
+        raise invalid_type(argument, "a number", value)
+    if not value >= 0:
+        raise invalid_value(argument, "0 or more", value)
+    return value
