@@ -75,6 +75,7 @@ static int settle(pnl_promise *promise, pnl_outcome outcome, PyObject *value)
 {
     if (promise->outcome != PNL_PENDING || !promise->loop->open)
         return 0;
+    PyObject *on_abandoned = promise->value;
     promise->outcome = outcome;
     promise->value = Py_NewRef(value);
     int status = 0;
@@ -83,7 +84,16 @@ static int settle(pnl_promise *promise, pnl_outcome outcome, PyObject *value)
         status |= queue_reaction(promise, reaction);
         Py_DECREF(reaction);
     }
+    Py_XDECREF(on_abandoned);
     return status;
+}
+
+int pnl_promise_lose_waiter(pnl_promise *promise)
+{
+    if (promise->outcome != PNL_PENDING || promise->value == NULL ||
+        !pnl_list_empty(&promise->reactions))
+        return 0;
+    return pnl_enqueue_here(&promise->loop->ticks, pnl_callback_action, promise->value, NULL);
 }
 
 int pnl_promise_fulfill(pnl_promise *promise, PyObject *value)

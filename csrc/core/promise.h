@@ -21,7 +21,7 @@ typedef struct {
     PyObject *on_fulfilled, *on_rejected;
     pnl_loop *loop;
     pnl_link reactions; /* owned */
-    PyObject *value;
+    PyObject *value; /* while it is pending: NULL, or what to call if it is abandoned */
     PyObject *traceback; /* of the reason when it was rejected; each await starts from it anew */
     uint32_t rejected_turn;
     uint8_t outcome;
@@ -50,6 +50,9 @@ int pnl_promise_reject_raised(pnl_promise *promise);
 
 /* The reaction's action and context must be set. It waits for one promise at a time. */
 int pnl_promise_subscribe(pnl_promise *promise, pnl_reaction *reaction);
+
+/* A Task that awaited it was cancelled. If nothing else waits, work that asked to is stopped. */
+int pnl_promise_lose_waiter(pnl_promise *promise);
 
 /* The promise that promise.then() would return. Either handler may be NULL. */
 PyObject *pnl_promise_then(pnl_promise *promise, PyObject *on_fulfilled, PyObject *on_rejected);

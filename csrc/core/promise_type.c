@@ -121,6 +121,15 @@ COMBINATOR(promise_all_settled, PNL_ALL_SETTLED)
 COMBINATOR(promise_any, PNL_ANY)
 COMBINATOR(promise_race, PNL_RACE)
 
+static PyObject *promise_when_abandoned(pnl_promise *self, PyObject *callback)
+{
+    if (pnl_loop_check(self->loop) < 0)
+        return NULL;
+    if (self->outcome == PNL_PENDING)
+        Py_XSETREF(self->value, Py_NewRef(callback));
+    Py_RETURN_NONE;
+}
+
 static PyObject *promise_repr(pnl_promise *self)
 {
     if (self->outcome == PNL_PENDING)
@@ -178,6 +187,8 @@ static PyMethodDef methods[] = {
      "any($type, iterable, /)\n--\n\nA promise for the first value, or an AggregateError."},
     {"race", PNL_METHOD(promise_race), METH_O | METH_CLASS,
      "race($type, iterable, /)\n--\n\nA promise that settles as the first of them does."},
+    {"_when_abandoned", PNL_METHOD(promise_when_abandoned), METH_O,
+     "Call callback() if the last Task that awaits it is cancelled, and nothing else waits."},
     {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL},
     {0},
 };
