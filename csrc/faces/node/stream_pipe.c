@@ -106,8 +106,13 @@ static int end_destination(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED
     pipe_link *self = (pipe_link *)target;
     if (!self->ends)
         return disconnect(self);
-    return pnl_discard(
-        PyObject_CallMethodNoArgs((PyObject *)self->destination, loop->state->names.end));
+    pnl_stream *destination = self->destination;
+    if (pnl_discard(PyObject_CallMethodNoArgs((PyObject *)destination, loop->state->names.end)) ==
+        0)
+        return 0;
+    /* It will never finish, so it fails, unless that would hide the error. */
+    bool would_hide = destination->quiet_errors || destination->destroyed;
+    return would_hide ? -1 : pnl_stream_end_raised(destination, pnl_stream_destroy);
 }
 
 /* By the method, which a subclass or a middleware may have replaced. */
