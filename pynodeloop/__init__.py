@@ -1,5 +1,7 @@
 """Node.js's runtime model for Python: the event loop, timers, promises and the thread pool."""
 
+from typing import TYPE_CHECKING
+
 from . import _hooks, process
 from ._abort import AbortController, AbortSignal
 from ._errors import AbortError, AggregateError, PromiseRejection, StuckTasksError
@@ -21,6 +23,20 @@ from ._native import (
 from ._promises import promisify, sleep
 from ._run import get_loop, now, run
 
+if TYPE_CHECKING:
+    from ._fetch import Headers, Response, fetch
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the HTTP client only for a program that uses it."""
+        if name not in ("Headers", "Response", "fetch"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _fetch
+
+        globals()[name] = getattr(_fetch, name)
+        return globals()[name]
+
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -28,15 +44,18 @@ __all__ = [
     "AbortError",
     "AbortSignal",
     "AggregateError",
+    "Headers",
     "Immediate",
     "Loop",
     "Promise",
     "PromiseRejection",
+    "Response",
     "StuckTasksError",
     "Timeout",
     "clear_immediate",
     "clear_interval",
     "clear_timeout",
+    "fetch",
     "get_loop",
     "new_event_loop",
     "next_tick",

@@ -38,6 +38,7 @@ curl        curl               curl                 curl           curl     curl
 wrk         wrk                -                    wrk            -        wrk                  wrk
 ab          apache2-utils      httpd-tools          apache2-utils  apache   apache2-utils        httpd
 node        nodejs             nodejs               nodejs         nodejs   nodejs-default       node
+nginx       nginx              nginx                nginx          nginx    nginx                nginx
 npm         npm                npm                  npm            npm      npm-default          node
 """  # noqa: E501
 
@@ -50,8 +51,8 @@ HEADERS = {
 TO_COMPILE = ("compiler", "pkg-config", "Python.h", *HEADERS)
 GROUPS = {
     "build": (*TO_COMPILE, "venv"),
-    "test": ("curl", "openssl", "wrk", "ab", "node", "npm"),
-    "bench": ("wrk",),
+    "test": ("curl", "openssl", "wrk", "ab", "nginx", "node", "npm"),
+    "bench": ("wrk", "npm"),
 }
 
 
@@ -74,6 +75,8 @@ def is_present(need):
         return Path(sysconfig.get_path("include"), need).exists()
     if need == "venv":
         return importlib.util.find_spec("ensurepip") is not None
+    if need == "nginx":  # a user's PATH may lack the directory of daemons
+        return bool(shutil.which(need) or shutil.which(need, path="/usr/sbin"))
     if need == "node" and os.environ.get("NODE"):
         return True
     return shutil.which(native.compiler()[0] if need == "compiler" else need) is not None

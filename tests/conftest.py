@@ -24,6 +24,9 @@ def leaves_nothing_open():
     loop = _native.existing_loop()
     if loop is None:
         return
+    for name in ("pynodeloop.http", "pynodeloop.https"):  # keeping these is an agent's job
+        if name in sys.modules:
+            sys.modules[name].global_agent.close_idle_connections()
     left = [
         str(holder)
         for holder in _origin.list_holders(loop)

@@ -38,6 +38,17 @@ int pnl_http_head_start(pnl_http_head *head, long status, pnl_http_span reason)
     return 0;
 }
 
+int pnl_http_head_start_request(pnl_http_head *head, pnl_http_span method, pnl_http_span target)
+{
+    char *end =
+        pnl_buffer_reserve(&head->text, method.size + target.size + sizeof("  HTTP/1.1\r\n"));
+    if (end == NULL)
+        return -1;
+    end = put(put(put(end, method), PNL_HTTP_LITERAL(" ")), target);
+    head->text.size = (size_t)(put(end, PNL_HTTP_LITERAL(" HTTP/1.1\r\n")) - head->text.data);
+    return 0;
+}
+
 int pnl_http_field_check(pnl_http_span name, pnl_http_span value)
 {
     if (!pnl_http_is_token(name))

@@ -23,6 +23,9 @@ int pnl_http_field_check(pnl_http_span name, pnl_http_span value);
 /* Appends "name: value\r\n", unchecked. */
 int pnl_http_field_write(pnl_buffer *text, pnl_http_span name, pnl_http_span value);
 
+/* Appends a request line, unchecked. */
+int pnl_http_head_start_request(pnl_http_head *head, pnl_http_span method, pnl_http_span target);
+
 void pnl_http_head_clear(pnl_http_head *head);
 
 /* RFC 9110 6.4.1 */

@@ -1,10 +1,7 @@
 /* Writing a response. Small parts are staged on the wire, so that a head and its body, or the
    answers to pipelined requests, share one system call. */
 #include "io/http_connection.h"
-
-/* Below this, copying a chunk costs less than the system call that it saves. */
-#define COPY_LIMIT 16384
-#define STAGE_LIMIT 65536
+#include "io/http_framing.h"
 
 static int stage(pnl_http_connection *self, pnl_http_span text)
 {
@@ -15,16 +12,6 @@ static int stage(pnl_http_connection *self, pnl_http_span text)
 }
 
 #define STAGE(self, literal) PNL_BUFFER_APPEND_LITERAL(&(self)->wire->staged, literal)
-
-static int stage_number(pnl_http_connection *self, size_t (*format)(char *, uint64_t),
-                        uint64_t value)
-{
-    char *end = pnl_buffer_reserve(&self->wire->staged, PNL_HTTP_DECIMAL_MAX);
-    if (end == NULL)
-        return -1;
-    self->wire->staged.size += format(end, value);
-    return STAGE(self, "\r\n");
-}
 
 static int stage_date(pnl_http_connection *self)
 {
@@ -48,20 +35,26 @@ static int stage_persistence(pnl_http_connection *self, const pnl_http_head *hea
         return 0;
     if (STAGE(self, "Keep-Alive: timeout=") < 0)
         return -1;
-    return stage_number(self, pnl_http_decimal_format, seconds);
+    return pnl_http_stage_number(self->wire, pnl_http_decimal_format, seconds);
 }
 
 /* RFC 9112 6.1 and 6.3. Returns the Content-Length to send, or -1 for none. */
 static int64_t choose_framing(pnl_http_connection *self, const pnl_http_head *head, int64_t length)
 {
     bool has_body = pnl_http_status_has_body(head->status);
-    if (head->has_length)
+    bool is_empty = head->status == 205; /* RFC 9110 15.3.6 */
+    if (is_empty)
+        length = 0;
+    else if (head->has_length)
         length = head->status == 304 || has_body ? (int64_t)head->length : -1;
     else if (!has_body || (head->wants_chunks && self->is_1_1) || (self->is_head && length == 0))
         length = -1;
-    self->bodiless = !has_body || self->is_head;
+    self->bodiless = !has_body || is_empty || self->is_head;
     self->chunked = !self->bodiless && length < 0 && self->is_1_1;
     self->close_delimited = !self->bodiless && length < 0 && !self->is_1_1;
+    /* Until the response is released, no way of closing may pass for the end of its body. */
+    if (self->close_delimited)
+        pnl_wire_set_resetting(self->wire, true);
     /* A client that was never told to continue may or may not send its body. */
     if (self->close_delimited || head->wants_close || head->status < 200 || self->owes_continue ||
         self->service->service.draining)
@@ -77,10 +70,7 @@ int pnl_http_send_head(pnl_http_connection *self, const pnl_http_head *head, int
     if (status < 0 || (!head->has_date && stage_date(self) < 0) ||
         stage_persistence(self, head) < 0)
         return -1;
-    if (length >= 0 && (STAGE(self, "Content-Length: ") < 0 ||
-                        stage_number(self, pnl_http_decimal_format, (uint64_t)length) < 0))
-        return -1;
-    return self->chunked ? STAGE(self, "Transfer-Encoding: chunked\r\n\r\n") : STAGE(self, "\r\n");
+    return pnl_http_stage_framing(self->wire, length, self->chunked);
 }
 
 int pnl_http_send_interim(pnl_http_connection *self, pnl_http_span text)
@@ -116,35 +106,23 @@ static int flush_soon(pnl_http_connection *self)
 int pnl_http_send_body(pnl_http_connection *self, PyObject *const *chunks, Py_ssize_t count,
                        bool more)
 {
-    pnl_wire *wire = self->wire;
-    size_t size = 0;
-    for (Py_ssize_t i = 0; i < count && !self->bodiless; i++)
-        size += (size_t)PyBytes_GET_SIZE(chunks[i]);
-    if (size > 0) {
-        if (self->chunked && stage_number(self, pnl_http_hex_format, size) < 0)
-            return -1;
-        if (size > COPY_LIMIT || wire->staged.size > STAGE_LIMIT)
-            return pnl_wire_send(wire, chunks, count, self->chunked ? "\r\n" : NULL);
-        for (Py_ssize_t i = 0; i < count; i++) {
-            if (pnl_buffer_append(&wire->staged, PyBytes_AS_STRING(chunks[i]),
-                                  (size_t)PyBytes_GET_SIZE(chunks[i])) < 0)
-                return -1;
-        }
-        if (self->chunked && STAGE(self, "\r\n") < 0)
-            return -1;
-    }
+    size_t size = pnl_http_content_size(chunks, count);
+    if (more && pnl_http_burst_is_over(&self->burst, size))
+        pnl_http_rest(self);
+    if (!self->bodiless &&
+        pnl_http_stage_content(self->wire, chunks, count, size, self->chunked) < 0)
+        return -1;
     return more ? flush_soon(self) : 0;
 }
 
 int pnl_http_send_end(pnl_http_connection *self, pnl_http_span trailers)
 {
-    if (self->chunked &&
-        (STAGE(self, "0\r\n") < 0 || stage(self, trailers) < 0 || STAGE(self, "\r\n") < 0))
+    if (self->chunked && pnl_http_stage_last_chunk(self->wire, trailers) < 0)
         return -1;
     self->body_sent = true;
     self->sent_ahead = false;
     bool shares_write = self->pumping && self->has_more_input && self->keep_alive &&
-                        self->wire->staged.size <= STAGE_LIMIT;
+                        self->wire->staged.size <= PNL_HTTP_STAGE_LIMIT;
     return shares_write ? 0 : pnl_wire_flush(self->wire);
 }
 

@@ -26,6 +26,12 @@ bool pnl_http_is_token(pnl_http_span text)
     return text.size > 0 && pnl_http_skip_class(text.data, end, PNL_HTTP_CLASS_TOKEN) == end;
 }
 
+bool pnl_http_is_target(pnl_http_span text)
+{
+    const char *end = text.data + text.size;
+    return text.size > 0 && pnl_http_skip_class(text.data, end, PNL_HTTP_CLASS_TARGET) == end;
+}
+
 bool pnl_http_is_field_value(pnl_http_span text)
 {
     const char *end = text.data + text.size;

@@ -17,6 +17,9 @@ typedef struct {
 /* RFC 9110 5.6.2: a method or a field name. Empty text is not a token. */
 bool pnl_http_is_token(pnl_http_span text);
 
+/* What may stand in a request line as its target: visible ASCII but '#'. Empty text may not. */
+bool pnl_http_is_target(pnl_http_span text);
+
 /* RFC 9110 5.5: no control character but HTAB. Empty text and bytes past 0x7F are allowed. */
 bool pnl_http_is_field_value(pnl_http_span text);
 

@@ -110,3 +110,12 @@ int pnl_headers_write(PyObject *fields, pnl_http_head *head)
 {
     return fields ? pnl_pairs_visit(fields, write_entry, head) : 0;
 }
+
+int pnl_headers_build(pnl_http_head *head, int status, PyObject *headers)
+{
+    if ((status == 0 || pnl_http_head_start(head, status, PNL_HTTP_LITERAL("")) == 0) &&
+        pnl_pairs_visit(headers, pnl_headers_write_one, head) == 0)
+        return 0;
+    pnl_http_head_clear(head);
+    return -1;
+}

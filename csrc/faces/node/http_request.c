@@ -59,10 +59,17 @@ pnl_request *pnl_request_new(pnl_http_connection *connection, const pnl_http_req
     return self;
 }
 
+bool pnl_request_is_wanted(const pnl_request *self)
+{
+    const pnl_reader *reader = &self->stream.reader;
+    return !self->stream.destroyed &&
+           (reader->did_read || reader->has_data_listener || reader->has_readable_listener);
+}
+
 int pnl_request_dismiss(pnl_request *self)
 {
     pnl_stream *stream = &self->stream;
-    if (stream->destroyed || stream->reader.flow != PNL_UNDECIDED || stream->reader.did_read)
+    if (stream->destroyed || stream->reader.flow == PNL_FLOWING || pnl_request_is_wanted(self))
         return 0;
     if (stream->emitter.events != NULL)
         return pnl_readable_resume(stream);
@@ -115,11 +122,38 @@ static PyObject *get_url(pnl_request *self, void *Py_UNUSED(closure))
     return keep(&self->url, PyUnicode_DecodeLatin1(target, self->target_size, NULL));
 }
 
+/* RFC 9112 3.2.2: the authority of a target in absolute form overrides Host. */
+static int correct_host(const pnl_request *self, PyObject *headers)
+{
+    const char *target = PyBytes_AS_STRING(self->head) + self->method_size + 1;
+    const char *start = target[0] == '/' ? NULL : memmem(target, self->target_size, "://", 3);
+    if (start == NULL)
+        return 0;
+    start += 3;
+    PyObject *host = PyUnicode_DecodeLatin1(start, (Py_ssize_t)strcspn(start, "/? "), NULL);
+    int status = host ? PyDict_SetItemString(headers, "host", host) : -1;
+    Py_XDECREF(host);
+    return status;
+}
+
 static PyObject *get_headers(pnl_request *self, void *Py_UNUSED(closure))
 {
     if (self->headers != NULL)
         return Py_NewRef(self->headers);
-    return keep(&self->headers, pnl_fields_to_dict(self->stream.emitter.state, field_lines(self)));
+    PyObject *headers = pnl_fields_to_dict(self->stream.emitter.state, field_lines(self));
+    if (headers != NULL && correct_host(self, headers) < 0)
+        Py_CLEAR(headers);
+    return keep(&self->headers, headers);
+}
+
+static PyObject *get_headers_distinct(pnl_request *self, void *Py_UNUSED(closure))
+{
+    return pnl_fields_to_distinct(self->stream.emitter.state, field_lines(self));
+}
+
+static PyObject *get_trailers_distinct(pnl_request *self, void *Py_UNUSED(closure))
+{
+    return pnl_fields_to_distinct(self->stream.emitter.state, trailer_lines(self));
 }
 
 static PyObject *get_trailers(pnl_request *self, void *Py_UNUSED(closure))
@@ -154,14 +188,33 @@ static PyObject *get_http_version(pnl_request *self, void *Py_UNUSED(closure))
 
 PyObject *pnl_request_socket(pnl_request *self, void *Py_UNUSED(unused))
 {
+    if (self->connection == NULL)
+        Py_RETURN_NONE;
     pnl_wire *wire = self->connection->wire;
     if (!wire->released && pnl_loop_check(self->stream.loop) < 0)
         return NULL;
     return (PyObject *)pnl_socket_watching(wire);
 }
 
-static int request_traverse(pnl_request *self, visitproc visit, void *arg)
+PyObject *pnl_message_set_timeout(PyObject *message, PNL_ARGUMENTS)
 {
+    static const pnl_signature signature = {"set_timeout", 1, {"timeout", "callback"}};
+    PyObject *values[2] = {0};
+    if (pnl_arguments_parse(&signature, args, count, keywords, values) < 0)
+        return NULL;
+    PyObject *socket = PyObject_GetAttrString(message, "socket");
+    PyObject *result = socket ? PyObject_CallMethod(socket, "set_timeout", "(O)", values[0]) : NULL;
+    Py_XDECREF(socket);
+    if (pnl_discard(result) < 0 ||
+        (pnl_given(values[1]) &&
+         pnl_emitter_add(message, PNL_NAME(message, timeout), values[1], PNL_APPEND) < 0))
+        return NULL;
+    return Py_NewRef(message);
+}
+
+int pnl_request_traverse(pnl_request *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->connection);
     Py_VISIT(self->method);
     Py_VISIT(self->url);
     Py_VISIT(self->headers);
@@ -169,7 +222,7 @@ static int request_traverse(pnl_request *self, visitproc visit, void *arg)
     return pnl_stream_traverse(&self->stream, visit, arg);
 }
 
-static int request_clear(pnl_request *self)
+int pnl_request_clear(pnl_request *self)
 {
     Py_CLEAR(self->method);
     Py_CLEAR(self->url);
@@ -189,12 +242,17 @@ static PyGetSetDef properties[] = {
     SETTABLE(url, "The request target as it was sent, with its query."),
     SETTABLE(headers, "A dict with lower-cased names. Repeats are joined as in Node."),
     SETTABLE(trailers, "The same for the fields after a chunked body, once that has ended."),
+    {"headers_distinct", (getter)get_headers_distinct, NULL,
+     "A dict with a list of values for each lower-cased name.", NULL},
+    {"trailers_distinct", (getter)get_trailers_distinct, NULL, "The same for the trailers.", NULL},
     {"raw_headers", (getter)get_raw_headers, NULL, "Names and values in turn, as sent.", NULL},
     {"raw_trailers", (getter)get_raw_trailers, NULL, "The same for the trailers.", NULL},
     {"http_version", (getter)get_http_version, NULL, "'1.1' or '1.0'.", NULL},
     {"socket", (getter)pnl_request_socket, NULL, "The connection's net.Socket.", NULL},
     {0},
 };
+
+static PyMethodDef methods[] = {PNL_MESSAGE_SET_TIMEOUT, {0}};
 
 static PyMemberDef members[] = {
     {"complete", T_BOOL, offsetof(pnl_request, complete), READONLY, "Whether all has arrived."},
@@ -206,8 +264,9 @@ static PyMemberDef members[] = {
 static PyType_Slot slots[] = {
     {Py_tp_doc, "A request: its head as attributes, and its body as a Readable."},
     {Py_tp_dealloc, pnl_object_dealloc},
-    {Py_tp_traverse, request_traverse},
-    {Py_tp_clear, request_clear},
+    {Py_tp_traverse, pnl_request_traverse},
+    {Py_tp_clear, pnl_request_clear},
+    {Py_tp_methods, methods},
     {Py_tp_getset, properties},
     {Py_tp_members, members},
     {0},
@@ -216,7 +275,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "pynodeloop.http.IncomingMessage",
     .basicsize = sizeof(pnl_request),
-    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 

@@ -1,0 +1,134 @@
+"""What fetch gives."""
+
+import builtins
+import codecs
+import json
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from .._errors import coded
+from .._native import ClientResponse, Promise, Readable
+from ..http._target import Origin
+from ._body import Body
+from ._headers import Headers
+
+_T = TypeVar("_T")
+
+_BODILESS_STATUSES = (204, 205, 304)
+
+
+def _to_text(data: bytes) -> str:
+    return data.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
+
+
+def _to_json(data: bytes) -> Any:
+    return json.loads(_to_text(data))
+
+
+class Response:
+    """A response whose head has arrived. Its body can be read once, in one of four ways."""
+
+    __slots__ = (
+        "__weakref__",
+        "_body",
+        "_message",
+        "_place",
+        "_stream",
+        "_used",
+        "headers",
+        "redirected",
+        "status",
+    )
+
+    def __init__(
+        self, message: ClientResponse, origin: Origin, path: str, redirected: bool
+    ) -> None:
+        values = message.headers_distinct
+        self.status = message.status_code
+        self.headers = Headers(values)
+        self.redirected = redirected
+        self._message = message
+        self._place = origin, path
+        coding = self.headers["content-encoding"] if "content-encoding" in values else None
+        self._body = Body(message, coding)
+        self._stream: Readable | None = None
+        self._used = False
+
+    @property
+    def ok(self) -> bool:
+        """Whether the status is from 200 to 299."""
+        return 200 <= self.status < 300
+
+    @property
+    def status_text(self) -> str:
+        """The reason phrase."""
+        return self._message.status_message
+
+    @property
+    def url(self) -> str:
+        """Where it came from, after any redirects."""
+        origin, path = self._place
+        return f"{origin.protocol}//{origin.host}{path}"
+
+    @property
+    def body(self) -> Readable | None:
+        """The body as a stream of bytes, or None for a response that cannot have one."""
+        if self.status in _BODILESS_STATUSES or self._message.req.method == "HEAD":
+            return None
+        if self._stream is None:
+            if self._used:
+                raise _already_read()
+            self._stream = self._body.stream()
+        return self._stream
+
+    @property
+    def body_used(self) -> bool:
+        """Whether reading the body has begun, or it was given up."""
+        stream = self._stream
+        if self._used or stream is None:
+            return self._used
+        return stream.destroyed or stream.readable_did_read or stream.readable_flowing is not None
+
+    def bytes(self) -> Promise[builtins.bytes]:
+        """Return a promise for the body."""
+        return self._collect(builtins.bytes)
+
+    def text(self) -> Promise[str]:
+        """Return a promise for the body, decoded as UTF-8."""
+        return self._collect(_to_text)
+
+    def json(self) -> Promise[Any]:
+        """Return a promise for the body, parsed as JSON."""
+        return self._collect(_to_json)
+
+    def close(self) -> None:
+        """Give up what is left of the body."""
+        self._used = True
+        if self._stream is not None:
+            self._stream.destroy()
+        self._body.release()
+
+    def _collect(self, convert: Callable[[builtins.bytes], _T]) -> Promise[_T]:
+        if self._used or (self._stream is not None and self.body_used):
+            return Promise.reject(_already_read())
+        self._used = True
+        return self._body.collect(convert, self._stream)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Response {self.status} from {self.url}>"
+
+
+def _already_read() -> RuntimeError:
+    return coded(RuntimeError("the body has already been read, or closed"), "ERR_BODY_ALREADY_USED")
