@@ -1,9 +1,13 @@
 """The exceptions and warnings of the package."""
 
+import errno
+import os
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 _E = TypeVar("_E", bound=BaseException)
+
+_SIGNS_OF_A_CUT = ("ECONNRESET", "EPIPE", "ERR_STREAM_DESTROYED", "ERR_STREAM_PREMATURE_CLOSE")
 
 
 class PromiseRejection(Exception):
@@ -49,6 +53,19 @@ def coded(error: _E, code: str, **details: object) -> _E:
     return error
 
 
+def with_syscall(error: OSError, syscall: str, **details: object) -> OSError:
+    """Give an OSError Node's `code` and `syscall`, and any other attributes."""
+    return coded(
+        error, errno.errorcode.get(error.errno or 0, "UNKNOWN"), syscall=syscall, **details
+    )
+
+
+def os_error(number: int, syscall: str, path: object = None, destination: object = None) -> OSError:
+    """Make the OSError for a system call that failed. The C code calls this."""
+    files = () if path is None else (path, None, destination)
+    return with_syscall(OSError(number, os.strerror(number), *files), syscall)
+
+
 def invalid_type(argument: str, expected: str, value: object) -> TypeError:
     """Make the error for an argument of the wrong type."""
     message = f"{argument} must be {expected}, not {type(value).__name__}"
@@ -64,3 +81,8 @@ def invalid_value(argument: str, expected: str, value: object) -> ValueError:
 def as_exception(reason: object) -> BaseException:
     """Return what awaiting a promise rejected with `reason` raises."""
     return reason if isinstance(reason, BaseException) else PromiseRejection(reason)
+
+
+def is_sign_of_a_cut(error: BaseException) -> bool:
+    """Whether it is what reading or writing raises once the peer has gone."""
+    return getattr(error, "code", None) in _SIGNS_OF_A_CUT

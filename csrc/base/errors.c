@@ -1,6 +1,6 @@
 #include "base/errors.h"
 
-#include <uv.h>
+#include "base/import.h"
 
 /* Takes the reference to `error`, and returns it or NULL. */
 static PyObject *with_text(PyObject *error, const char *attribute, const char *text)
@@ -29,14 +29,8 @@ PyObject *pnl_error_new(PyObject *type, const char *code, const char *format, ..
 
 PyObject *pnl_os_error_new(int number, const char *syscall, PyObject *path, PyObject *destination)
 {
-    char code[48];
-    uv_err_name_r(-number, code, sizeof(code));
-    PyObject *reason = PyUnicode_DecodeLocale(strerror(number), "surrogateescape");
-    PyObject *error = path == NULL
-                          ? PyObject_CallFunction(PyExc_OSError, "iN", number, reason)
-                          : PyObject_CallFunction(PyExc_OSError, "iNOOO", number, reason, path,
-                                                  Py_None, destination ? destination : Py_None);
-    return with_text(with_text(error, "code", code), "syscall", syscall);
+    return pnl_call_python("pynodeloop._errors", "os_error", "isOO", number, syscall,
+                           path ? path : Py_None, destination ? destination : Py_None);
 }
 
 int pnl_raise(PyObject *error)

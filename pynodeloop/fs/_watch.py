@@ -1,7 +1,6 @@
 """Watching files and directories for changes."""
 
 import asyncio
-import errno
 import functools
 import os
 import stat
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from .. import _native
 from .._abort import AbortSignal, check_signal, on_abort
-from .._errors import coded, invalid_type, invalid_value
+from .._errors import invalid_type, invalid_value, with_syscall
 from .._native import EventEmitter, next_tick
 from .._origin import find_caller
 
@@ -152,7 +151,7 @@ class FSWatcher(EventEmitter):
             with os.scandir(os.path.join(self._path, watch.name)) as entries:
                 return list(entries)
         except OSError as error:
-            coded(error, errno.errorcode[error.errno or errno.EIO], syscall="scandir")
+            with_syscall(error, "scandir")
             raise
 
     def _follow(self, parent: _Watch, name: bytes) -> list[bytes]:

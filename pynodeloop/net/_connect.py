@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from .. import _native, dns
 from .._abort import AbortSignal
 from .._addresses import check_port, is_ip, to_ascii
-from .._errors import coded, invalid_value
+from .._errors import coded, invalid_value, with_syscall
 from .._native import Socket, Timeout, Wire, clear_timeout, next_tick, set_timeout
 from .._origin import find_caller
 from ._arguments import Listener, Place, is_path, split_callback
@@ -23,7 +23,7 @@ def _failure(cause: OSError, address: str, port: int | None) -> OSError:
     place = address if port is None else f"{address} port {port}"
     number = cause.errno or errno.EINVAL
     error = OSError(number, f"cannot connect to {place}: {cause.strerror or cause}")
-    return coded(error, errno.errorcode[number], syscall="connect", address=address, port=port)
+    return with_syscall(error, "connect", address=address, port=port)
 
 
 def _alternate(found: list[dns.LookupAddress]) -> list[str]:

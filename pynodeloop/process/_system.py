@@ -1,6 +1,5 @@
 """What the operating system knows of the process, and can do for it."""
 
-import errno
 import os
 import resource
 import signal as signals
@@ -8,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._errors import coded, invalid_type, invalid_value
+from .._errors import coded, invalid_type, invalid_value, with_syscall
 
 _BILLION = 1_000_000_000
 _LARGEST_PID = 2**31 - 1
@@ -31,7 +30,7 @@ class CpuUsage(NamedTuple):
 
 
 def _with_code(error: OSError, syscall: str) -> OSError:
-    return coded(error, errno.errorcode.get(error.errno or 0, "UNKNOWN"), syscall=syscall)
+    return with_syscall(error, syscall)
 
 
 def _check_pair(previous: object, source: str) -> None:

@@ -212,7 +212,7 @@ bool pnl_stream_is_users(const pnl_stream *stream);
 /* Whether it would ever call the function that an option such as "read" gives. */
 bool pnl_user_stream_calls(const pnl_stream *stream, const char *name);
 
-/* stream_iterator.c */
+/* stream_from.c */
 int pnl_iterator_stream_setup(PyObject *module, pnl_state *state);
 
 /* stream_options.c: applies Node's options, such as high_water_mark, from a dict or NULL. */
