@@ -20,8 +20,8 @@ typedef struct {
     pnl_reaction reaction;
     PyObject *on_fulfilled, *on_rejected;
     pnl_loop *loop;
-    pnl_link reactions; /* owned */
-    PyObject *value; /* while it is pending: NULL, or what to call if it is abandoned */
+    pnl_link reactions;  /* owned */
+    PyObject *value;     /* while it is pending: NULL, or what to call if it is abandoned */
     PyObject *traceback; /* of the reason when it was rejected; each await starts from it anew */
     uint32_t rejected_turn;
     uint8_t outcome;

@@ -1,6 +1,5 @@
 """Sending a request and following its redirects, by the Fetch Standard."""
 
-import importlib
 from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any, Literal
 from urllib.parse import quote_from_bytes
@@ -96,6 +95,7 @@ class _Fetch:
         outcome: Deferred,
         mode: str,
         signal: AbortSignal | None,
+        timeout: float | None,
         agent: http.Agent | Literal[False] | None,
         max_header_size: int,
         options: dict[str, Any],
@@ -103,6 +103,7 @@ class _Fetch:
         self.outcome: Deferred | None = outcome
         self.mode = mode
         self.signal = signal
+        self.timeout = timeout or 0
         self.agent = agent
         self.max_header_size = max_header_size
         self.options = options
@@ -144,7 +145,9 @@ class _Fetch:
             agent = http.global_agent
             options = options and _without(options, _TLS_OPTIONS)
         else:
-            agent = importlib.import_module("pynodeloop.https").global_agent
+            from .. import https  # only a program that needs TLS pays for loading it
+
+            agent = https.global_agent
         # After a redirect to the other protocol, the caller's agent cannot serve.
         if self.agent is not None:
             chosen = choose_agent(self.agent, agent)
@@ -158,6 +161,7 @@ class _Fetch:
             obey(request, self.signal, as_exception)
         dispatch(request, agent, origin, options)
         try:
+            request.set_timeout(self.timeout)
             if isinstance(self.content, Readable):
                 self.content.on("error", ignore).pipe(request)  # which passes the error on
             else:
@@ -233,20 +237,20 @@ def fetch(
     body: object = None,
     redirect: Literal["follow", "manual", "error"] = "follow",
     signal: AbortSignal | None = None,
+    timeout: float | None = 300_000,
     agent: http.Agent | Literal[False] | None = None,
     max_header_size: int = MAX_HEADER_SIZE,
     **options: Any,
 ) -> Promise[Response]:
     """Send a request, and return a promise for its `Response`, whatever the status.
 
-    `body` is a str, bytes, `URLSearchParams`, a `Readable` or an iterable of chunks. Other options
-    say how to connect: `socket_path`, and those of `net.connect` and `tls.connect`.
+    `body` is a str, bytes, `URLSearchParams`, a `Readable` or an iterable of chunks. `timeout` is
+    the longest silence, in milliseconds. Other options say how to connect: `socket_path`, and those
+    of `net.connect` and `tls.connect`.
     """
     outcome = Promise.with_resolvers()
-    call = _Fetch(outcome, redirect, signal, agent, max_header_size, options)
+    call = _Fetch(outcome, redirect, signal, timeout, agent, max_header_size, options)
     try:
-        if "timeout" in options:
-            raise TypeError("fetch has no timeout: pass signal=AbortSignal.timeout(milliseconds)")
         call.start(url, method, headers, body)
     except Exception as error:
         call.fail(error)

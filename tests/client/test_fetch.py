@@ -103,7 +103,7 @@ async def test_the_callers_headers_win(serve):
         ),
         ({"method": "connect"}, "fetch allows"),
         ({"redirect": "maybe"}, "redirect must be"),
-        ({"timeout": 5}, "AbortSignal.timeout"),
+        ({"timeout": "5"}, "timeout must be"),
         ({"heders": {}}, "heders"),
     ],
 )
@@ -306,8 +306,10 @@ async def test_an_unread_response_does_not_hold_the_program(mock, run_script):
 
 
 @pytest.mark.parametrize("steps", [SILENCE, HALF], ids=["head", "body"])
-async def test_a_signal_rejects_with_its_reason(mock, steps):
+async def test_timeouts_and_signals_reject(mock, steps):
     server = await mock(steps)
+    with pytest.raises(TimeoutError, match="no traffic for 30 ms"):
+        await seen_by(server.url, timeout=30)
     with pytest.raises(TimeoutError):
         await seen_by(server.url, signal=node.AbortSignal.timeout(30))
     with pytest.raises(node.AbortError):
