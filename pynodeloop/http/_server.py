@@ -7,11 +7,10 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from .. import _native, net
-from .._errors import invalid_type, invalid_value
+from .._errors import invalid_type, invalid_value, is_sign_of_a_cut
 
 _log = logging.getLogger("pynodeloop.http")
 _LARGEST_LIMIT = 2**31 - 1
-_SIGNS_OF_A_CUT = ("ECONNRESET", "EPIPE", "ERR_STREAM_DESTROYED", "ERR_STREAM_PREMATURE_CLOSE")
 
 
 class _Limit:
@@ -101,8 +100,7 @@ class Server(net.Server):
     ) -> None:
         """The C code calls this once it has answered 500 or cut the connection."""
         # Once an exchange is cut off, its reads and writes fail, and its task may be cancelled.
-        code = getattr(error, "code", None)
-        if not (was_cut_off and (code in _SIGNS_OF_A_CUT or isinstance(error, CancelledError))):
+        if not (was_cut_off and (is_sign_of_a_cut(error) or isinstance(error, CancelledError))):
             _log.error("error in the handler of %s %r", request.method, request.url, exc_info=error)
 
 
