@@ -48,6 +48,7 @@ build: system
 bench: build $(if $(NODE),,node26)
 	@$(PYTHON) -m scripts.system bench
 	@$(PYTHON) -m scripts.environment $(VENV) bench
+	@$(PYTHON) -m scripts.npm
 	NODE="$(or $(NODE),$(CURDIR)/$(NODE_26))" $(BIN)/python -m benchmarks $(CASES)
 
 clean:
