@@ -29,10 +29,6 @@ class CpuUsage(NamedTuple):
     system: int
 
 
-def _with_code(error: OSError, syscall: str) -> OSError:
-    return with_syscall(error, syscall)
-
-
 def _check_pair(previous: object, source: str) -> None:
     if not (
         isinstance(previous, tuple | list)
@@ -47,7 +43,7 @@ def cwd() -> str:
     try:
         return os.getcwd()
     except OSError as error:
-        raise _with_code(error, "getcwd") from None
+        raise with_syscall(error, "getcwd") from None
 
 
 def chdir(directory: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> None:
@@ -57,7 +53,7 @@ def chdir(directory: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> Non
     try:
         os.chdir(directory)
     except OSError as error:
-        raise _with_code(error, "chdir") from None
+        raise with_syscall(error, "chdir") from None
 
 
 def _signal_number(signal: object) -> int:
@@ -77,7 +73,7 @@ def kill(pid: int, signal: str | int = "SIGTERM") -> bool:
     try:
         os.kill(pid, _signal_number(signal))
     except OSError as error:
-        raise _with_code(error, "kill") from None
+        raise with_syscall(error, "kill") from None
     return True
 
 
