@@ -1,8 +1,6 @@
 """Asks its own HTTP server for a page, reads a file and computes five hashes, all at once."""
 
-import asyncio
-
-from pynodeloop import Promise, crypto, fs, http, now
+from pynodeloop import Promise, crypto, fetch, fs, http, now
 
 server = http.create_server(lambda req, res: res.end("Hello from the loop")).listen(0, "127.0.0.1")
 start = now()
@@ -13,11 +11,8 @@ def report(message):
 
 
 async def request():
-    reader, writer = await asyncio.open_connection("127.0.0.1", server.address().port)
-    writer.write(b"GET / HTTP/1.0\r\n\r\n")
-    _, _, body = (await reader.read()).partition(b"\r\n\r\n")
-    writer.close()
-    report(f"page: {body.decode()}")
+    response = await fetch(f"http://127.0.0.1:{server.address().port}/")
+    report(f"page: {await response.text()}")
 
 
 async def read():
