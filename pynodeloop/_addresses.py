@@ -5,6 +5,7 @@ import socket
 from ._errors import coded, invalid_type, invalid_value
 
 _MAX_PORT = 65535
+_LONGEST_NAME = 255
 
 
 def check_port(port: object) -> int:
@@ -22,9 +23,17 @@ def to_ascii(host: object, argument: str) -> str:
     """Return a host's name as the resolver and certificates spell it."""
     if not isinstance(host, str):
         raise invalid_type(argument, "a str", host)
-    if not host or "\0" in host:
+    name = host if host.isascii() else _encode_international(host)
+    if not 0 < len(name) <= _LONGEST_NAME or "\0" in host:
         raise invalid_value(argument, "a host's name or address", host)
-    return host if host.isascii() else host.encode("idna").decode()
+    return name
+
+
+def _encode_international(host: str) -> str:
+    """As in URLs. Python's own codec would turn faß.de into fass.de, which is another host."""
+    from ada_url import idna  # few programs need it
+
+    return str(idna.encode(host).decode())
 
 
 def _parses(family: int, text: str) -> bool:

@@ -45,10 +45,8 @@ def lookup(
     """
     if callable(family):
         callback, family = family, 0
-    if family not in _FAMILIES:
-        raise invalid_value("family", "0, 4 or 6", family)
     name = to_ascii(hostname, "hostname")
-    return _native.dns_lookup(name, _FAMILIES[family], hints, all, callback)
+    return _native.dns_lookup(name, _check_family(family), hints, all, callback)
 
 
 def lookup_service(
@@ -58,6 +56,12 @@ def lookup_service(
     if not is_ip(address):
         raise invalid_value("address", "an IP address", address)
     return _native.dns_lookup_service(address, check_port(port), callback)
+
+
+def _check_family(family: object) -> int:
+    if not isinstance(family, int | str) or family not in _FAMILIES:
+        raise invalid_value("family", "0, 4 or 6", family)
+    return _FAMILIES[family]
 
 
 def _failure(status: int, reason: str, syscall: str, hostname: str) -> socket.gaierror:

@@ -52,11 +52,11 @@ static int tell_handshake_failure(pnl_loop *Py_UNUSED(loop), PyObject *server, P
 void pnl_service_release(pnl_wire *wire)
 {
     pnl_service *service = wire->service;
+    pnl_link_remove(&wire->in_service);
     if (wire->error != 0 && !pnl_wire_is_ready(wire))
         pnl_invoke_in_copy(service->loop, service->context, tell_handshake_failure, service->server,
                            (PyObject *)wire);
     wire->service = NULL;
-    pnl_link_remove(&wire->in_service);
     if (--service->count == 0 && service->draining)
         pnl_invoke_in_copy(service->loop, service->context, tell_drained, service->server,
                            (PyObject *)service);
@@ -113,7 +113,8 @@ static PyObject *service_close_connections(pnl_service *self, PyObject *only_idl
         const pnl_sink *sink = wire->reader.sink;
         if (only_idle != Py_True)
             pnl_handle_close(&wire->handle);
-        else if (sink && sink->is_idle && sink->is_idle(wire->reader.owner))
+        else if (pnl_wire_is_open(wire) && sink && sink->is_idle &&
+                 sink->is_idle(wire->reader.owner))
             pnl_wire_finish(wire);
     }
     Py_RETURN_NONE;

@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "base/import.h"
+#include "core/invoke.h"
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
@@ -69,6 +70,33 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
     return status == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+/* A context without `ca` trusts the system's authorities, any of whose customers would pass as a
+   client. The server's own authorities, or none, take their place. */
+static bool choose_client_authorities(pnl_tls *tls, const pnl_secure_context *in_use)
+{
+    SSL_CTX *own = tls->context->ctx;
+    if (in_use->has_ca || SSL_get_verify_mode(tls->ssl) == SSL_VERIFY_NONE)
+        return true;
+    if (tls->context->has_ca) {
+        SSL_set_client_CA_list(tls->ssl, SSL_dup_CA_list(SSL_CTX_get_client_CA_list(own)));
+        return SSL_set1_verify_cert_store(tls->ssl, SSL_CTX_get_cert_store(own));
+    }
+    X509_STORE *nobody = X509_STORE_new();
+    bool done = nobody != NULL && SSL_set1_verify_cert_store(tls->ssl, nobody);
+    X509_STORE_free(nobody);
+    return done;
+}
+
+/* SSL_set_SSL_CTX leaves the versions as they were, so the stricter of each is set here. */
+static bool switch_context(pnl_tls *tls, const pnl_secure_context *chosen)
+{
+    SSL *ssl = tls->ssl;
+    long least = Py_MAX(SSL_get_min_proto_version(ssl), SSL_CTX_get_min_proto_version(chosen->ctx));
+    long most = Py_MIN(SSL_get_max_proto_version(ssl), SSL_CTX_get_max_proto_version(chosen->ctx));
+    return SSL_set_SSL_CTX(ssl, chosen->ctx) != NULL && SSL_set_min_proto_version(ssl, least) &&
+           SSL_set_max_proto_version(ssl, most) && choose_client_authorities(tls, chosen);
+}
+
 /* This early, the chosen context also decides which sessions may be resumed. */
 static int choose_context(SSL *ssl, int *alert, void *Py_UNUSED(argument))
 {
@@ -85,10 +113,10 @@ static int choose_context(SSL *ssl, int *alert, void *Py_UNUSED(argument))
     PyObject *context = PyObject_CallFunction(tls->choose_context, "y#", extension + name_start,
                                               (Py_ssize_t)(size - name_start));
     bool usable = context == Py_None ||
-                  (context != NULL && Py_IS_TYPE(context, tls->state->types.SecureContext) &&
-                   SSL_set_SSL_CTX(ssl, ((pnl_secure_context *)context)->ctx) != NULL);
+                  (context != NULL && Py_IS_TYPE(context, tls->loop->state->types.SecureContext) &&
+                   switch_context(tls, (pnl_secure_context *)context));
     if (pnl_discard(context) < 0)
-        PyErr_WriteUnraisable(tls->choose_context);
+        pnl_report(tls->loop);
     *alert = SSL_AD_UNRECOGNIZED_NAME;
     return usable ? SSL_CLIENT_HELLO_SUCCESS : SSL_CLIENT_HELLO_ERROR;
 }
@@ -122,37 +150,46 @@ static int accept_anyone(int Py_UNUSED(valid), X509_STORE_CTX *Py_UNUSED(store))
 static bool expect_host(pnl_tls *tls)
 {
     SSL_set_hostflags(tls->ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    /* An empty name would switch the check off. */
-    return tls->host[0] != '\0' &&
+    /* An empty name would switch the check off, and a leading dot would match every subdomain. */
+    return tls->host[0] != '\0' && tls->host[0] != '.' &&
            (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls->ssl), tls->host) ||
             X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls->ssl), tls->host, 0));
 }
 
+static bool is_own(const pnl_secure_context *context, const SSL_SESSION *session)
+{
+    unsigned size;
+    const unsigned char *maker = SSL_SESSION_get0_id_context(session, &size);
+    return size == sizeof(context->identity) && memcmp(maker, context->identity, size) == 0;
+}
+
+/* Another context's session is not offered: it was checked against other authorities, and OpenSSL
+   would end the handshake if the server took it. */
 static bool resume(pnl_tls *tls, const unsigned char *saved, Py_ssize_t size)
 {
     SSL_SESSION *session = d2i_SSL_SESSION(NULL, &saved, size);
-    bool done = session != NULL && SSL_set_session(tls->ssl, session);
+    bool done =
+        session != NULL && (!is_own(tls->context, session) || SSL_set_session(tls->ssl, session));
     SSL_SESSION_free(session);
     return done;
 }
 
 static int configure(pnl_tls *tls)
 {
-    pnl_secure_context *context;
     int is_server, rule;
     const char *server_name;
     const unsigned char *session;
     Py_ssize_t session_size;
-    if (!PyArg_ParseTuple(tls->settings, "O!piy#zzy#O", tls->state->types.SecureContext, &context,
-                          &is_server, &rule, &tls->alpn, &tls->alpn_size, &server_name, &tls->host,
-                          &session, &session_size, &tls->choose_context))
+    if (!PyArg_ParseTuple(tls->settings, "O!piy#zzy#O", tls->loop->state->types.SecureContext,
+                          &tls->context, &is_server, &rule, &tls->alpn, &tls->alpn_size,
+                          &server_name, &tls->host, &session, &session_size, &tls->choose_context))
         return -1;
     if (tls->choose_context == Py_None)
         tls->choose_context = NULL;
     static uv_once_t once = UV_ONCE_INIT;
     uv_once(&once, make_transport);
     ERR_clear_error();
-    BIO *bio = transport && (tls->ssl = SSL_new(context->ctx)) ? BIO_new(transport) : NULL;
+    BIO *bio = transport && (tls->ssl = SSL_new(tls->context->ctx)) ? BIO_new(transport) : NULL;
     if (bio == NULL)
         return pnl_tls_raise("starting TLS");
     BIO_set_data(bio, tls);
@@ -164,10 +201,13 @@ static int configure(pnl_tls *tls)
                        SSL_VERIFY_PEER |
                            (rule == REQUIRE_PEER ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0),
                        rule == REQUIRE_PEER ? NULL : accept_anyone);
+    if (is_server && !choose_client_authorities(tls, tls->context))
+        return pnl_tls_raise("starting TLS");
     if (!SSL_set_app_data(tls->ssl, tls) || (tls->host != NULL && !expect_host(tls)) ||
         (server_name != NULL && !SSL_set_tlsext_host_name(tls->ssl, server_name)))
         return pnl_tls_raise("setting the server's name");
-    if (!is_server && tls->alpn_size > 0 &&
+    /* For a server this only checks the list's form, which choose_protocol relies on. */
+    if (tls->alpn_size > 0 &&
         SSL_set_alpn_protos(tls->ssl, tls->alpn, (unsigned)tls->alpn_size) != 0)
         return pnl_tls_raise("setting alpn_protocols");
     return session_size > 0 && !resume(tls, session, session_size)
@@ -175,7 +215,7 @@ static int configure(pnl_tls *tls)
                : 0;
 }
 
-pnl_tls *pnl_tls_new(pnl_state *state, PyObject *settings)
+pnl_tls *pnl_tls_new(pnl_loop *loop, PyObject *settings)
 {
     if (!PyTuple_Check(settings)) {
         pnl_raise_type("settings", "a tuple", settings);
@@ -184,12 +224,25 @@ pnl_tls *pnl_tls_new(pnl_state *state, PyObject *settings)
     pnl_tls *tls = PyMem_Calloc(1, sizeof(*tls));
     if (tls == NULL)
         return (pnl_tls *)PyErr_NoMemory();
-    tls->state = state;
+    tls->loop = loop;
     tls->settings = Py_NewRef(settings);
     if (configure(tls) == 0)
         return tls;
     pnl_tls_free(tls);
     return NULL;
+}
+
+/* A server's settings refer to the server, which may keep its sockets: a cycle that the collector
+   cannot see. */
+void pnl_tls_retire(pnl_tls *tls)
+{
+    if (!SSL_is_server(tls->ssl))
+        return;
+    tls->host = NULL;
+    tls->alpn_size = 0;
+    tls->context = NULL;
+    tls->choose_context = NULL;
+    Py_CLEAR(tls->settings);
 }
 
 void pnl_tls_free(pnl_tls *tls)
@@ -215,8 +268,9 @@ static void note_outcome(pnl_tls *tls, int result)
     }
 }
 
-/* Resuming skips the checks, and the session may have been made with another host or with none. */
-static void check_resumed(pnl_tls *tls)
+/* OpenSSL checks nothing under an anonymous cipher, nor when resuming, though the session may have
+   been made with another host or with none. */
+static void make_skipped_checks(pnl_tls *tls)
 {
     X509 *peer = SSL_get0_peer_certificate(tls->ssl);
     long verdict = peer ? SSL_get_verify_result(tls->ssl) : X509_V_ERR_UNSPECIFIED;
@@ -241,8 +295,8 @@ static void shake_hands(pnl_tls *tls)
         note_outcome(tls, result);
         return;
     }
-    if (SSL_session_reused(tls->ssl))
-        check_resumed(tls);
+    if (SSL_session_reused(tls->ssl) || SSL_get0_peer_certificate(tls->ssl) == NULL)
+        make_skipped_checks(tls);
     tls->established = !tls->failed;
 }
 

@@ -4,7 +4,7 @@
 #define PNL_TLS_H
 
 #include "base/buffer.h"
-#include "base/state.h"
+#include "core/loop.h"
 
 #include <openssl/ssl.h>
 
@@ -14,16 +14,19 @@
 typedef struct {
     PyObject_HEAD
     SSL_CTX *ctx;
+    unsigned char identity[16]; /* marks the sessions that it made */
+    char has_ca;                /* it trusts authorities that the program named */
 } pnl_secure_context;
 
 typedef struct {
     SSL *ssl;
-    pnl_state *state;
+    pnl_loop *loop;     /* borrowed from the wire */
     PyObject *settings; /* a pynodeloop.tls._context.Settings; `host` and `alpn` point into it */
     const char *host;   /* the name that the peer's certificate must have, or NULL */
     const unsigned char *alpn;
     Py_ssize_t alpn_size;
-    PyObject *choose_context; /* borrowed from the settings, or NULL */
+    pnl_secure_context *context; /* borrowed from the settings */
+    PyObject *choose_context;    /* likewise, or NULL */
 
     const char *input;
     size_t input_size;
@@ -39,7 +42,9 @@ int pnl_secure_context_setup(PyObject *module, pnl_state *state);
 /* Installs the callbacks that every context has. */
 void pnl_tls_prepare_context(SSL_CTX *ctx);
 
-pnl_tls *pnl_tls_new(pnl_state *state, PyObject *settings);
+pnl_tls *pnl_tls_new(pnl_loop *loop, PyObject *settings);
+/* For when the connection has closed. What the handshake settled can still be asked for. */
+void pnl_tls_retire(pnl_tls *tls);
 void pnl_tls_free(pnl_tls *tls);
 
 /* Consumes all of the input, goes on with the handshake, and returns how much it decrypted. The

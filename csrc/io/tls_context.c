@@ -25,12 +25,12 @@ static PyObject *context_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     if (self == NULL)
         return NULL;
     /* A session is resumed only with the context that made it, and so checked its certificates. */
-    unsigned char identity[16];
     ERR_clear_error();
     SSL_CTX *ctx = self->ctx = SSL_CTX_new(TLS_method());
     if (ctx == NULL || !SSL_CTX_set_min_proto_version(ctx, least) ||
-        !SSL_CTX_set_max_proto_version(ctx, most) || RAND_bytes(identity, sizeof(identity)) != 1 ||
-        !SSL_CTX_set_session_id_context(ctx, identity, sizeof(identity))) {
+        !SSL_CTX_set_max_proto_version(ctx, most) ||
+        RAND_bytes(self->identity, sizeof(self->identity)) != 1 ||
+        !SSL_CTX_set_session_id_context(ctx, self->identity, sizeof(self->identity))) {
         pnl_tls_raise("making a secure context");
         Py_DECREF(self);
         return NULL;
@@ -97,6 +97,7 @@ static PyObject *context_use_chain(pnl_secure_context *self, PyObject *args)
 
 static PyObject *context_trust(pnl_secure_context *self, PyObject *args)
 {
+    self->has_ca = true;
     return read_certificates(self, args, use_as_authority, "reading ca");
 }
 
@@ -154,11 +155,17 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"_has_ca", T_BOOL, offsetof(pnl_secure_context, has_ca), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
     {Py_tp_doc, "Keys and certificates, ready for many connections. See create_secure_context()."},
     {Py_tp_new, context_new},
     {Py_tp_dealloc, context_dealloc},
     {Py_tp_methods, methods},
+    {Py_tp_members, members},
     {0},
 };
 

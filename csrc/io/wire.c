@@ -104,13 +104,21 @@ int pnl_wire_start_tls(pnl_wire *wire, PyObject *settings)
     if (wire->tls != NULL || wire->shut || wire->at_eof || !pnl_wire_is_open(wire))
         return pnl_raise(
             pnl_os_error_new(wire->tls ? EALREADY : ENOTCONN, "start_tls", NULL, NULL));
-    if (pnl_wire_flush(wire) < 0 || !(wire->tls = pnl_tls_new(wire->handle.loop->state, settings)))
+    if (pnl_wire_flush(wire) < 0 || !(wire->tls = pnl_tls_new(wire->handle.loop, settings)))
         return -1;
     pnl_wire_set_reading(wire, true);
     if (SSL_is_server(wire->tls->ssl))
         return 0;
     pnl_tls_read(wire->tls, "", 0, NULL, 0);
     return pnl_wire_send_ciphertext(wire);
+}
+
+static int take_socket_error(pnl_wire *wire)
+{
+    int error = 0;
+    socklen_t size = sizeof(error);
+    int status = getsockopt(pnl_wire_descriptor(wire), SOL_SOCKET, SO_ERROR, &error, &size);
+    return status == 0 ? error : 0;
 }
 
 static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer)
@@ -124,6 +132,9 @@ static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer)
         (wire->tls ? decrypt : deliver)(wire, buffer->base, (size_t)size);
     } else if (size == UV_EOF && !pnl_wire_is_ready(wire)) {
         pnl_wire_fail(wire, ECONNRESET, "handshake");
+    } else if (size == UV_EOF && buffer->base == NULL && take_socket_error(wire) == ECONNRESET) {
+        /* After a short read libuv takes any hang-up for the end, without reading again. */
+        pnl_wire_fail(wire, ECONNRESET, "read");
     } else if (size == UV_EOF) {
         reach_eof(wire);
     } else {
@@ -158,11 +169,8 @@ void pnl_wire_reset(pnl_wire *wire)
 
 void pnl_wire_check(pnl_wire *wire)
 {
-    int error = 0;
-    socklen_t size = sizeof(error);
-    if (pnl_wire_is_open(wire) &&
-        getsockopt(pnl_wire_descriptor(wire), SOL_SOCKET, SO_ERROR, &error, &size) == 0 &&
-        error != 0)
+    int error = pnl_wire_is_open(wire) ? take_socket_error(wire) : 0;
+    if (error != 0)
         pnl_wire_fail(wire, error, "write");
 }
 
@@ -204,18 +212,30 @@ static void on_closed(pnl_handle *handle)
     wire->released = true;
     TELL(wire->reader, closed, owner);
     TELL(wire->watcher, closed, owner);
+    if (wire->service != NULL)
+        pnl_service_release(wire);
     pnl_wire_attach(&wire->reader, NULL, NULL);
     pnl_wire_attach(&wire->watcher, NULL, NULL);
     pnl_buffer_free(&wire->staged);
-    if (wire->service != NULL)
-        pnl_service_release(wire);
+    if (wire->tls != NULL)
+        pnl_tls_retire(wire->tls);
 }
 
 static const pnl_handle_kind tcp_kind = {"TCP", on_closing, on_closed};
 static const pnl_handle_kind pipe_kind = {"Pipe", on_closing, on_closed};
 
+/* libuv never closes 0, 1 or 2, which a socket gets in a program that has closed its own. */
+static int move_past_stdio(int descriptor)
+{
+    int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), error = errno;
+    close(descriptor);
+    return copy >= 0 ? copy : pnl_raise(pnl_os_error_new(error, "open", NULL, NULL));
+}
+
 pnl_wire *pnl_wire_open(pnl_loop *loop, int descriptor, bool is_tcp, PyObject *origin)
 {
+    if (descriptor <= STDERR_FILENO && (descriptor = move_past_stdio(descriptor)) < 0)
+        return NULL;
     pnl_wire *wire = pnl_handle_new(loop, loop->state->types.Wire, origin);
     if (wire == NULL) {
         close(descriptor);

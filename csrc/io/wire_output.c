@@ -137,6 +137,9 @@ int pnl_wire_send_ciphertext(pnl_wire *wire)
     bool sends = output->size > 0 && pnl_wire_is_open(wire) && !wire->shut;
     int status = sends ? transmit(wire, &buffer, &no_owner, 1) : 0;
     pnl_buffer_free(output);
+    /* A refusal of our own has no alert, and must not look like an ordinary end. */
+    if (wire->tls->failed && wire->tls->failure == 0)
+        pnl_wire_set_resetting(wire, true);
     if (status < 0 || wire->tls->failed)
         pnl_wire_fail(wire, status < 0 ? ENOMEM : EPROTO, "write");
     return status;

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from .._errors import invalid_value
+
 Listener = Callable[..., object]
 Place = int | str | os.PathLike[str] | None
 
@@ -16,6 +18,14 @@ def split_callback(
         if callback is None and callable(argument):
             callback, arguments[index] = argument, None
     return arguments, callback
+
+
+def check_path(path: str | os.PathLike[str]) -> str:
+    """Return a Unix socket's path. For an empty one the kernel would make up a name."""
+    text = os.fsdecode(path)
+    if not text or ("\0" in text and not text.startswith("\0")):
+        raise invalid_value("path", "the path of a Unix socket", path)
+    return text
 
 
 def is_path(value: object) -> bool:

@@ -84,6 +84,21 @@ def listen_on_port(port: int, host: str | None, options: Options) -> list[socket
     return _listen_on_loopback(port, options)
 
 
+class SocketFile:
+    """The file of a Unix socket that has just been bound."""
+
+    def __init__(self, path: str) -> None:
+        # Not abspath(), which resolves ".." without regard to links.
+        self._path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+        self._status = os.lstat(path)
+
+    def remove(self) -> None:
+        """Remove it, unless something else has taken its place."""
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.lstat(self._path), self._status):
+                os.unlink(self._path)
+
+
 def listen_on_path(path: str, options: Options) -> list[socket.socket]:
     """Listen on a Unix socket."""
     with _naming(path, None):

@@ -1,20 +1,21 @@
 """Connecting a socket: by name with fall-back across addresses, by address, or by path."""
 
+import contextlib
 import errno
 import functools
 import itertools
 import os
 import socket as stdlib_socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from .. import _native, dns
 from .._abort import AbortSignal
 from .._addresses import check_port, is_ip, to_ascii
-from .._errors import coded, invalid_value, with_syscall
+from .._errors import coded, invalid_type, invalid_value, with_syscall
 from .._native import Socket, Timeout, Wire, clear_timeout, next_tick, set_timeout
 from .._origin import find_caller
-from ._arguments import Listener, Place, is_path, split_callback
+from ._arguments import Listener, Place, check_path, is_path, split_callback
 
 _S = TypeVar("_S", bound=Socket)
 
@@ -26,11 +27,31 @@ def _failure(cause: OSError, address: str, port: int | None) -> OSError:
     return with_syscall(error, "connect", address=address, port=port)
 
 
-def _alternate(found: list[dns.LookupAddress]) -> list[str]:
+def _addresses_in(found: Any) -> list[str]:
+    """Check what a `lookup` gave, since it may be the program's own."""
+    if isinstance(found, list | tuple) and all(
+        isinstance(entry, list | tuple) and entry and is_ip(entry[0]) for entry in found
+    ):
+        return [entry[0] for entry in found]
+    error = invalid_value("the result of lookup", "a list of (address, family)", found)
+    raise coded(error, "ERR_INVALID_IP_ADDRESS")
+
+
+def _alternate(addresses: list[str]) -> list[str]:
     """RFC 8305 4: the families take turns, so that a broken one costs a single attempt."""
-    first = [entry.address for entry in found if entry.family == found[0].family]
-    other = [entry.address for entry in found if entry.family != found[0].family]
+    first = [each for each in addresses if is_ip(each) == is_ip(addresses[0])]
+    other = [each for each in addresses if is_ip(each) != is_ip(addresses[0])]
     return list(dict.fromkeys(filter(None, itertools.chain(*itertools.zip_longest(first, other)))))
+
+
+@contextlib.contextmanager
+def destroying_on_error(socket: Socket) -> Iterator[None]:
+    """Keep a socket from waiting, or staying tied to its signal, when nothing will connect it."""
+    try:
+        yield
+    except BaseException:
+        socket.destroy()
+        raise
 
 
 class Dialer:
@@ -42,6 +63,7 @@ class Dialer:
     def __init__(self, socket: Socket) -> None:
         self.socket = socket
         self._origin = find_caller()
+        self._is_looking_up = False
         self._addresses: list[str] = []
         self._attempts: dict[str, Wire] = {}
         self._errors: list[OSError] = []
@@ -64,8 +86,9 @@ class Dialer:
         if is_path(port):
             path, port = os.fspath(port), None  # type: ignore[arg-type]
         if path is not None:
+            path = check_path(path)
             self.socket._begin_connecting(self)
-            next_tick(self._connect_to_path, os.fspath(path))
+            next_tick(self._connect_to_path, path)
             return
         self._port = check_port(port)
         self._host = to_ascii("localhost" if host is None else host, "host")
@@ -73,13 +96,21 @@ class Dialer:
             raise invalid_value("local_address", "an IP address", local_address)
         self._local = local_address, check_port(local_port)
         self._patience = auto_select_family_attempt_timeout
+        if not isinstance(self._patience, int | float):
+            raise invalid_type("auto_select_family_attempt_timeout", "a number", self._patience)
+        if not callable(lookup):
+            raise invalid_type("lookup", "callable", lookup)
+        family = dns._check_family(family) or is_ip(local_address)
         self.socket._begin_connecting(self)
+        vars(self.socket)["_host"] = self._host  # for TLS that starts over it later
         self.configure()
         if is_ip(self._host):
             self._addresses = [self._host]
             self._try_next()
         else:
-            lookup(self._host, family or is_ip(local_address), self._looked_up, all=True)
+            self._is_looking_up = True
+            with destroying_on_error(self.socket):
+                lookup(self._host, family, self._looked_up, all=True)
 
     def configure(self) -> None:
         """Follow the socket's `set_timeout`, `ref` and `unref`."""
@@ -93,6 +124,7 @@ class Dialer:
         """Give up every attempt."""
         clear_timeout(self._silence)
         clear_timeout(self._next_attempt)
+        self._is_looking_up = False
         self._addresses.clear()
         while self._attempts:
             self._attempts.popitem()[1].close()
@@ -119,16 +151,24 @@ class Dialer:
             self.connected()
 
     def _looked_up(self, error: BaseException | None, found: Any = None) -> None:
-        if self.socket.destroyed:
+        if not self._is_looking_up:
             return
-        if error is None:
-            self._addresses = _alternate([dns.LookupAddress(tuple(entry)) for entry in found])
-        if not self._addresses:
-            self.socket.destroy(
-                error or coded(OSError(f"{self._host} has no address"), "ENOTFOUND")
-            )
+        self._is_looking_up = False
+        try:
+            addresses = [] if error else _addresses_in(found)
+        except ValueError as malformed:
+            addresses, error = [], malformed
+        if not addresses:
+            error = error or coded(OSError(f"{self._host} has no address"), "ENOTFOUND")
+            self.socket.destroy(error)
+            self.socket.emit("lookup", error, None, None, self._host)
             return
-        self.socket.emit("lookup", None, self._addresses[0], is_ip(self._addresses[0]), self._host)
+        self._addresses = _alternate(addresses)
+        # A listener sees every address before any is tried, so that it can refuse one.
+        with destroying_on_error(self.socket):
+            for address in addresses:
+                if not self.socket.destroyed:
+                    self.socket.emit("lookup", None, address, is_ip(address), self._host)
         self._try_next()
 
     def _try_next(self) -> None:
@@ -192,9 +232,8 @@ def _connect(
     (where, name), callback = split_callback([port, host], callback)
     if callback is not None:
         _native.check_callback(callback, "callback", 0, "nothing")
-        socket.once("connect", callback)
     Dialer(socket).start(where, name, **prepare(socket, **options))
-    return socket
+    return socket if callback is None else socket.once("connect", callback)
 
 
 def connect_socket(socket: _S, args: tuple[Any, ...], options: dict[str, Any] | None) -> _S:
@@ -218,4 +257,5 @@ def connect(
     It can be written to at once. It emits `"connect"`, which `callback` listens for, or `"error"`.
     """
     socket = Socket(allow_half_open=allow_half_open, signal=signal)
-    return socket if socket.destroyed else _connect(socket, port, host, callback, **options)
+    with destroying_on_error(socket):
+        return socket if socket.destroyed else _connect(socket, port, host, callback, **options)

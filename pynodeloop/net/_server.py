@@ -1,19 +1,20 @@
 """net.Server, on which the HTTP server is built."""
 
 import contextlib
+import functools
 import logging
 import os
 import socket
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar
 
 from .. import _native
 from .._abort import AbortSignal, check_signal, on_abort
-from .._addresses import check_port
+from .._addresses import check_port, to_ascii
 from .._errors import coded, invalid_type, invalid_value
 from .._native import Address, EventEmitter, Promise, Socket, next_tick
 from . import _bind
-from ._arguments import Listener, Place, is_path, split_callback
+from ._arguments import Listener, Place, check_path, is_path, split_callback
 
 _S = TypeVar("_S", bound=Socket)
 
@@ -25,6 +26,19 @@ class Server(EventEmitter):
 
     Awaiting it waits for the last `listen()` or `close()` to finish.
     """
+
+    # These are here so that a subclass need not call __init__, as with any emitter.
+    _keep_alive_delay: float | None = None
+    _allow_half_open = False
+    _no_delay = False
+    _max_connections: int | None = None
+    _referenced = True
+    _service: _native.Service | None = None
+    _handles: tuple[_native.Handle, ...] = ()
+    _address: Address | str | None = None
+    _clean_ups: tuple[Callable[[], object], ...] = ()  # for when it stops accepting
+    _change: _native.Deferred | None = None  # the last listen() or close()
+    _awaited: _native.Deferred | None = None
 
     def __init__(
         self,
@@ -38,14 +52,6 @@ class Server(EventEmitter):
         self._keep_alive_delay = keep_alive_initial_delay if keep_alive else None
         self._allow_half_open = allow_half_open
         self._no_delay = no_delay
-        self._max_connections: int | None = None
-        self._referenced = True
-        self._service: _native.Service | None = None
-        self._handles: tuple[_native.Handle, ...] = ()
-        self._address: Address | str | None = None
-        self._change: _native.Deferred | None = None  # the last listen() or close()
-        self._awaited: _native.Deferred | None = None
-        self._closing: dict[_native.Service, tuple[_native.Deferred, Listener | None]] = {}
         if listener is not None:
             _native.check_callback(listener, "listener", 1, "(socket)")
             self.on("connection", listener)
@@ -58,7 +64,7 @@ class Server(EventEmitter):
     @property
     def connections(self) -> int:
         """How many connections are open."""
-        return 0 if self._service is None else self._service.count
+        return sum(service.count for service in self._services())
 
     @property
     def max_connections(self) -> int | None:
@@ -95,8 +101,9 @@ class Server(EventEmitter):
         (where, name, queue), callback = split_callback([port, host, backlog], callback)
         if is_path(where):
             path, where = where, None
-        if name is not None and not isinstance(name, str):
-            raise invalid_type("host", "a str", name)
+        name = None if name in (None, "") else to_ascii(name, "host")
+        if queue is not None and not isinstance(queue, int):
+            raise invalid_type("backlog", "an int", queue)
         if signal is not None:
             check_signal(signal)
         if self.listening:
@@ -107,20 +114,21 @@ class Server(EventEmitter):
         options = _bind.Options(queue or socket.SOMAXCONN, ipv6_only, reuse_port, self._no_delay)
         if callback is not None:
             _native.check_callback(callback, "callback", 0, "nothing")
-            self.once("listening", callback)
-        change = self._begin_change()
         try:
             self._start(
                 _bind.listen_on_port(number, name, options)
                 if path is None
-                else _bind.listen_on_path(os.fspath(path), options)
+                else _bind.listen_on_path(check_path(path), options)
             )
         except OSError as error:
-            next_tick(self._report_failure, change, error)
-        else:
-            next_tick(self._report_listening, change)
-            if signal is not None:
-                self.once("close", on_abort(signal, lambda _: self.close()))
+            next_tick(self._report_failure, self._begin_change(), error)
+            return self
+        if callback is not None:
+            self.once("listening", callback)
+        next_tick(self._report_listening, self._begin_change(), callback)
+        if signal is not None:
+            forget = on_abort(signal, lambda _: self.close())
+            self._clean_ups += (forget,)
         return self
 
     def close(self, callback: Listener | None = None) -> Self:
@@ -129,6 +137,8 @@ class Server(EventEmitter):
             _native.check_callback(callback, "callback", 1, "(err)")
         service = self._service
         if service is None or not self.listening:
+            # Awaiting this waits for an earlier close(), and does not raise listen()'s error again.
+            self._change = next((closed for closed, _ in reversed(self._closing.values())), None)
             if callback is not None:
                 error = coded(RuntimeError("the server is not running"), "ERR_SERVER_NOT_RUNNING")
                 next_tick(_native.run_error_first, callback, error)
@@ -140,8 +150,8 @@ class Server(EventEmitter):
 
     def close_all_connections(self) -> None:
         """Close every connection at once, whatever it is doing."""
-        if self._service is not None:
-            self._service.close_connections(False)
+        for service in self._services():
+            service.close_connections(False)
 
     def ref(self) -> Self:
         """Keep the loop alive while it listens."""
@@ -172,6 +182,14 @@ class Server(EventEmitter):
         self.__exit__(error_type)
         await self
 
+    @functools.cached_property
+    def _closing(self) -> dict[_native.Service, tuple[_native.Deferred, Listener | None]]:
+        return {}
+
+    def _services(self) -> set[_native.Service]:
+        """Connections from before a close() may outlast the next listen()."""
+        return set() if self._service is None else {self._service, *self._closing}
+
     def _new_service(self) -> _native.Service:
         return _native.Service(self)
 
@@ -196,13 +214,8 @@ class Server(EventEmitter):
                 stack.enter_context(listener)
             self._service = self._new_service()
             self._configure()
-            name = sockets[0].getsockname()
-            if sockets[0].family == socket.AF_UNIX:
-                self._address = os.fsdecode(name)
-            else:
-                family = "IPv4" if sockets[0].family == socket.AF_INET else "IPv6"
-                self._address = Address((name[0], family, name[1]))
             try:
+                self._note_address(sockets[0])
                 for listener in sockets:
                     self._handles += (self._service.listen(listener),)
             except BaseException:
@@ -210,18 +223,29 @@ class Server(EventEmitter):
                 raise
         self._set_referenced(self._referenced)
 
+    def _note_address(self, listener: socket.socket) -> None:
+        name = listener.getsockname()
+        if listener.family != socket.AF_UNIX:
+            family = "IPv4" if listener.family == socket.AF_INET else "IPv6"
+            self._address = Address((name[0], family, name[1]))
+            return
+        self._address = os.fsdecode(name)
+        if not self._address.startswith("\0"):
+            self._clean_ups += (_bind.SocketFile(self._address).remove,)
+
     def _stop_accepting(self) -> None:
         for handle in self._handles:
             handle.close()
-        if isinstance(self._address, str) and not self._address.startswith("\0"):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self._address)
-        self._handles, self._address = (), None
+        for clean_up in self._clean_ups:
+            clean_up()
+        self._handles, self._address, self._clean_ups = (), None, ()
 
-    def _report_listening(self, change: _native.Deferred) -> None:
+    def _report_listening(self, change: _native.Deferred, callback: Listener | None) -> None:
         change.resolve()
-        if self.listening:
+        if self._change is change:
             self.emit("listening")
+        elif callback is not None:
+            self.off("listening", callback)
 
     def _report_failure(self, change: _native.Deferred, error: OSError) -> None:
         change.reject(error)

@@ -1,16 +1,19 @@
 """tls.connect."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _native
 from .._abort import AbortSignal
 from .._addresses import is_ip, to_ascii
+from .._errors import invalid_type, invalid_value
 from .._native import SecureContext, Socket, TLSSocket
 from ..net._arguments import Listener, Place, split_callback
-from ..net._connect import Dialer, prepare
+from ..net._connect import Dialer, destroying_on_error, prepare
 from ._certificate import Certificate
 from ._context import PeerRule, Settings, choose_context, encode_protocols
+from ._errors import protocol_error
 
 IdentityCheck = Callable[[str, Certificate], BaseException | None]
 
@@ -30,20 +33,32 @@ class _SecureDialer(Dialer):
 
     def wrap(self, plain: Socket) -> None:
         """Shake hands over a connection that exists, or is being made."""
+        if not isinstance(plain, Socket) or isinstance(plain, TLSSocket):
+            raise invalid_type("socket", "a plain net.Socket", plain)
         self.socket._begin_connecting(self)
-        if not plain.connecting:
-            self._take(plain)
-            return
-        plain.once("connect", lambda: self._take(plain))
-        plain.once("error", self.socket.destroy).once("close", lambda: self.socket.destroy())
+        self.configure()
+        self.socket.once("close", lambda: plain.destroy())
+        if plain.pending or plain.writable_length:
+            plain.once("error", self.socket.destroy).once("close", lambda: self.socket.destroy())
+        self._take(plain)
 
     def _take(self, plain: Socket) -> None:
+        """What was written to `plain` goes out first, as it is."""
         if self.socket.destroyed:
-            plain.destroy()
+            return
+        if plain.writable and plain.pending:
+            plain.once("connect", lambda: self._take(plain))
+            return
+        if plain.writable and plain.writable_length:
+            plain.write(b"", lambda error: None if error else self._take(plain))
             return
         self.cancel()
-        self.socket._attach(plain._release())
-        self.connected()
+        try:
+            self.socket._attach(plain._release())
+        except OSError as error:
+            self.socket.destroy(error)
+        else:
+            self.connected()
 
     def connected(self) -> None:
         try:
@@ -55,16 +70,37 @@ class _SecureDialer(Dialer):
 
     def secured(self) -> None:
         """The C code calls this when the handshake has succeeded."""
-        certificate = None if self._check is None else self.socket.get_peer_certificate()
-        try:
-            refusal = certificate and self._check and self._check(self._expected, certificate)
-        except Exception as error:
-            refusal = error
-        if refusal:
+        with destroying_on_error(self.socket):
+            refusal = self._find_refusal()
+        if refusal is not None:
             self.socket.destroy(refusal)
+        if self.socket.destroyed:
             return
         self.socket._end_connecting()
         self.socket.emit("secureConnect")
+
+    def _find_refusal(self) -> BaseException | None:
+        """Only None accepts: a check that answers False must not pass."""
+        if self._check is None:
+            return None
+        certificate = self.socket.get_peer_certificate()
+        if certificate is None:
+            return protocol_error("check_server_identity", "peer did not return a certificate")
+        try:
+            verdict = self._check(self._expected, certificate)
+        except Exception as error:
+            return error
+        if verdict is None or isinstance(verdict, BaseException):
+            return verdict
+        return invalid_type("the result of check_server_identity", "None or an error", verdict)
+
+
+def _expected_name(name: str) -> str:
+    expected = to_ascii(name, "host").removesuffix(".")
+    # To OpenSSL a leading dot means any subdomain.
+    if not expected or expected.startswith("."):
+        raise invalid_value("servername", "a host's name or address", name)
+    return expected.partition("%")[0] if is_ip(expected) else expected
 
 
 def connect(
@@ -91,7 +127,9 @@ def connect(
     `net.connect`.
     """
     (where, name), callback = split_callback([port, host], callback)
-    expected = to_ascii(servername or name or "localhost", "host").removesuffix(".")
+    expected = _expected_name(servername or name or getattr(socket, "_host", "localhost"))
+    if check_server_identity is not None and not callable(check_server_identity):
+        raise invalid_type("check_server_identity", "callable", check_server_identity)
     # RFC 6066 3: SNI carries no addresses.
     announced = None if is_ip(expected) or servername == "" else expected
     settings = Settings(
@@ -103,17 +141,19 @@ def connect(
         host=expected if check_server_identity is None else None,
         session=bytes(session or b""),
     )
-    secure = TLSSocket(allow_half_open=allow_half_open, signal=signal)
     if callback is not None:
         _native.check_callback(callback, "callback", 0, "nothing")
-        secure.once("secureConnect", callback)
-    dialer = _SecureDialer(secure, settings, check_server_identity, expected)
-    # The handshake's last flight and the first request would otherwise wait on each other's ACK.
-    options = prepare(secure, **{"no_delay": True, **options})
+    secure = TLSSocket(allow_half_open=allow_half_open, signal=signal)
     if secure.destroyed:
         return secure
-    if socket is None:
-        dialer.start(where, name, **options)
-    else:
-        dialer.wrap(socket)
-    return secure
+    dialer = _SecureDialer(secure, settings, check_server_identity, expected)
+    with destroying_on_error(secure):
+        # The handshake's last flight and the first request would wait on each other's ACK.
+        options = prepare(secure, **{"no_delay": True, **options})
+        if socket is None:
+            dialer.start(where, name, **options)
+        else:
+            # These go unused, but one may be a misspelt check.
+            inspect.signature(dialer.start).bind(**options)
+            dialer.wrap(socket)
+    return secure if callback is None else secure.once("secureConnect", callback)

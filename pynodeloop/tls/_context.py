@@ -7,12 +7,14 @@ import os
 import ssl
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .._errors import invalid_type, invalid_value
 from .._native import SecureContext
 
 Pem = str | bytes | os.PathLike[str]
+
+CONTEXT_OPTIONS = ("key", "cert", "ca", "passphrase", "ciphers", "min_version", "max_version")
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _LONGEST_PROTOCOL = 255
@@ -36,7 +38,7 @@ class Settings(NamedTuple):
     servername: str | None = None
     host: str | None = None
     session: bytes = b""
-    choose_context: Callable[[bytes], SecureContext | None] | None = None
+    choose_context: Callable[[bytes], SecureContext | Literal[False] | None] | None = None
 
 
 def encode_protocols(protocols: Iterable[str] | None) -> bytes:
@@ -91,7 +93,14 @@ def create_secure_context(
     """Prepare a key, its chain, and the authorities to trust in place of the system's."""
     if (key is None) != (cert is None):
         raise ValueError("key and cert must be given together")
-    versions = _version(min_version, "min_version"), _version(max_version, "max_version")
+    if ciphers is not None and not isinstance(ciphers, str):
+        raise invalid_type("ciphers", "a str", ciphers)
+    least, most = _version(min_version, "min_version"), _version(max_version, "max_version")
+    if ciphers and all(name.startswith("TLS_") for name in ciphers.split(":")):
+        least = ssl.TLSVersion.TLSv1_3  # or TLS 1.2 would go on with ciphers that were not named
+    if least > most:
+        raise ValueError("min_version, max_version and ciphers leave no version of TLS")
+    versions = least, most
     trusted = _system_roots() if ca is None else _pem(ca, "ca") or b""
     return _build(_pem(key, "key"), _pem(cert, "cert"), trusted, passphrase, ciphers, versions)
 
@@ -127,8 +136,9 @@ def _build(
 
 def choose_context(given: SecureContext | None, options: dict[str, object]) -> SecureContext:
     """Return `given`, or make one from the options that are a context's, which it takes out."""
-    names = ("key", "cert", "ca", "passphrase", "ciphers", "min_version", "max_version")
-    taken = {name: value for name in names if (value := options.pop(name, None)) is not None}
+    taken = {
+        name: value for name in CONTEXT_OPTIONS if (value := options.pop(name, None)) is not None
+    }
     if given is None:
         return create_secure_context(**taken)  # type: ignore[arg-type]
     if not isinstance(given, SecureContext):

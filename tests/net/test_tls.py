@@ -192,9 +192,10 @@ def test_resuming_does_not_skip_the_checks(credentials, ca, version):
     common = {"host": "127.0.0.1", "max_version": version}
     unchecked, _ = talk(server, servername="a.test", reject_unauthorized=False, **common)
     checked, _ = talk(server, servername="a.test", ca=ca, **common)
-    # A full handshake with these options would pass.
     session = unchecked.get_session()
-    assert refusal(tls.create_server(**keys), servername="a.test", ca=ca, session=session, **common)
+    assert refusal(tls.create_server(**keys), servername="a.test", session=session, **common)
+    fresh, _ = talk(server, servername="a.test", ca=ca, session=session, **common)
+    assert (fresh.authorized, fresh.is_session_reused()) == (True, False)
     error = refusal(tls.create_server(**keys), ca=ca, session=checked.get_session(), **common)
     assert error.code == "ERR_TLS_CERT_ALTNAME_INVALID"
 

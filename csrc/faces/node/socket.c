@@ -21,13 +21,19 @@ static int refuse_unconnected(void)
     return pnl_raise(pnl_os_error_new(ENOTCONN, "write", NULL, NULL));
 }
 
+/* A watcher does not wait for a handshake that its wire's reader may have given up on. */
+static bool must_hold(const pnl_socket *self)
+{
+    return self->dialer != NULL || (is_reader(self) && !pnl_wire_is_ready(self->wire));
+}
+
 /* A write that the wire cannot finish now is ended by on_flushed, on_closed or
- * pnl_socket_connected. */
+   pnl_socket_connected. */
 static int socket_write(pnl_stream *stream, PyObject *const *chunks, Py_ssize_t count)
 {
     pnl_wire *wire = ((pnl_socket *)stream)->wire;
     pnl_socket *self = (pnl_socket *)stream;
-    if (self->dialer != NULL) {
+    if (must_hold(self)) {
         Py_XSETREF(self->held, pnl_tuple_from(chunks, count));
         return self->held ? 0 : -1;
     }
@@ -41,12 +47,15 @@ static int socket_write(pnl_stream *stream, PyObject *const *chunks, Py_ssize_t 
 static int socket_final(pnl_stream *stream)
 {
     pnl_wire *wire = ((pnl_socket *)stream)->wire;
-    if (((pnl_socket *)stream)->dialer != NULL)
+    if (must_hold((pnl_socket *)stream))
         return 0;
     if (wire != NULL) {
         if (pnl_wire_flush(wire) < 0)
             return -1;
         pnl_wire_shut(wire);
+        /* A close may follow "finish", and would drop TLS's alert or another sink's writes. */
+        if (wire->backlog > 0 && pnl_wire_is_open(wire))
+            return 0;
     }
     return pnl_writable_finalized(stream, NULL);
 }
@@ -88,7 +97,20 @@ static int socket_abandon(pnl_stream *stream)
     return pnl_discard(PyObject_CallMethod((PyObject *)stream, "destroy_soon", NULL));
 }
 
+/* The peer's end has ended our side too. A write after that is no mistake of the program's. */
+static int socket_admit(pnl_stream *stream, PyObject *chunk, bool Py_UNUSED(last))
+{
+    if (chunk == NULL || !stream->writer.ending || !stream->reader.end_emitted ||
+        stream->allow_half_open)
+        return 0;
+    PyObject *error = pnl_os_error_new(EPIPE, "write", NULL, NULL);
+    int status = error ? pnl_stream_destroy(stream, error) : -1;
+    Py_XDECREF(error);
+    return status < 0 ? -1 : 1;
+}
+
 static const pnl_stream_ops ops = {
+    .admit = socket_admit,
     .read = socket_read,
     .write = socket_write,
     .final = socket_final,
@@ -152,12 +174,14 @@ void pnl_socket_keep_input(pnl_socket *self, Py_ssize_t room)
 
 static int finish_write(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
 {
-    return pnl_writable_written((pnl_stream *)target, NULL);
+    pnl_stream *stream = (pnl_stream *)target;
+    return (stream->writer.writing ? pnl_writable_written : pnl_writable_finalized)(stream, NULL);
 }
 
 static void on_flushed(PyObject *owner)
 {
-    if (((pnl_stream *)owner)->writer.writing)
+    const pnl_writer *writer = &((pnl_stream *)owner)->writer;
+    if ((writer->writing || writer->finalizing) && !must_hold((pnl_socket *)owner))
         invoke(owner, finish_write, NULL);
 }
 
@@ -173,7 +197,10 @@ static void on_timed_out(PyObject *owner)
 
 static int tell_secured(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
 {
-    PyObject *dialer = Py_XNewRef(((pnl_socket *)target)->dialer);
+    pnl_socket *self = (pnl_socket *)target;
+    if (self->dialer == NULL && is_reader(self) && pnl_socket_connected(self) < 0)
+        return -1;
+    PyObject *dialer = Py_XNewRef(self->dialer);
     int status = dialer ? pnl_discard(PyObject_CallMethod(dialer, "secured", NULL))
                         : pnl_notify(target, loop->state->names.secure, NULL);
     Py_XDECREF(dialer);
