@@ -6,6 +6,7 @@ from functools import partial
 from benchmarks import servers, workloads
 from benchmarks.child_cases import CHILD_CASES
 from benchmarks.client_cases import CLIENT_CASES
+from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
 from benchmarks.launch import libuv, node, ours, python
 from benchmarks.model import FLOOR, Case, Peer
@@ -119,6 +120,7 @@ CASES = [
     *CHILD_CASES,
     *NETWORK_CASES,
     *CLIENT_CASES,
+    *EXPRESS_CASES,
     *WEBSOCKET_CASES,
 
     server("memory_connection", "an idle keep-alive connection, of 10,000",

@@ -6,6 +6,7 @@
 #include "core/task.h"
 #include "core/timeout.h"
 #include "faces/node/crypto_hash.h"
+#include "faces/node/express.h"
 #include "faces/node/fs_module.h"
 #include "io/crypto.h"
 #include "faces/node/readline.h"
@@ -53,6 +54,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_socket_setup,
     pnl_http_connection_setup,
     pnl_node_http_setup,
+    pnl_express_setup,
     pnl_node_http_client_setup,
     pnl_secure_context_setup,
     pnl_tls_socket_setup,

@@ -125,6 +125,7 @@ static int response_finished(pnl_stream *stream)
 static int response_destroy(pnl_stream *stream, PyObject *error)
 {
     pnl_response *self = (pnl_response *)stream;
+    Py_CLEAR(self->router);
     pnl_http_connection *connection = connection_of(self);
     if (connection != NULL && error != NULL && !connection->head_sent) {
         if (answer_500(self, connection) < 0)
@@ -312,7 +313,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "pynodeloop.http.ServerResponse",
     .basicsize = sizeof(pnl_response),
-    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 
