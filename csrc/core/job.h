@@ -31,6 +31,9 @@ typedef struct {
     PyObject *(*result)(pnl_job *);
     /* With the GIL, on any thread, however far the job came. May be NULL. */
     void (*release)(pnl_job *);
+    /* On any thread, under the pool's lock: the job has ended, and no loop will take its result.
+       May be NULL. */
+    void (*unheard)(pnl_job *);
 } pnl_job_kind;
 
 struct pnl_job {

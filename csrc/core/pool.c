@@ -128,6 +128,8 @@ static bool must_finish(const pnl_job *job)
 /* For a job that no loop will take back. Its own lane cannot be full of other kinds of work. */
 static void orphan(pnl_job *job)
 {
+    if (job->finished && job->kind->unheard != NULL)
+        job->kind->unheard(job);
     if (!must_finish(job) || enqueue(job, job->kind->lane) < 0)
         pnl_list_append(&pool.orphans, &job->back.link);
 }

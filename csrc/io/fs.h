@@ -56,17 +56,23 @@ typedef struct {
     bool (*shortcut)(pnl_fs_job *);
 } pnl_fs_operation;
 
-/* The kinds of an operation that only looks, and of one that changes something. */
+/* The kinds of an operation that only looks, that changes something, and that stores data. */
 /* clang-format off */
-#define PNL_FS_KIND(name, rule)                                                                    \
-    {name, PNL_LANE_FILE, rule, pnl_fs_step, pnl_fs_result, pnl_fs_release}
+#define PNL_FS_KIND(name, rule, unheard)                                                           \
+    {name, PNL_LANE_FILE, rule, pnl_fs_step, pnl_fs_result, pnl_fs_release, unheard}
 /* clang-format on */
-#define PNL_FS_QUERY(name) PNL_FS_KIND(name, PNL_EXIT_ABANDON)
-#define PNL_FS_CHANGE(name) PNL_FS_KIND(name, PNL_EXIT_FINISH)
+#define PNL_FS_QUERY(name) PNL_FS_KIND(name, PNL_EXIT_ABANDON, NULL)
+#define PNL_FS_CHANGE(name) PNL_FS_KIND(name, PNL_EXIT_FINISH, NULL)
+#define PNL_FS_STORE(name) PNL_FS_KIND(name, PNL_EXIT_FINISH, pnl_fs_unheard)
 
 bool pnl_fs_step(pnl_job *job);
 PyObject *pnl_fs_result(pnl_job *job);
 void pnl_fs_release(pnl_job *job);
+void pnl_fs_unheard(pnl_job *job);
+
+/* Tells of a failed write that no loop is left to hear of, and turns an exit status of 0 into 1.
+   It needs no GIL. `path` may be NULL. */
+void pnl_fs_report_loss(const char *path, int error);
 
 /* NULL with an exception set. */
 pnl_fs_job *pnl_fs_job_new(pnl_loop *loop, const pnl_fs_operation *operation);

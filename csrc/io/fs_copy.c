@@ -65,7 +65,13 @@ static int fill_target(pnl_fs_job *job, const struct stat *source, int target)
     /* The mode comes first, so that private data never lies in a file that others may open. */
     if (fchmod(target, source->st_mode & 0777) < 0 || (old.st_size > 0 && ftruncate(target, 0) < 0))
         return -1;
-    return copy_contents(job, target);
+    if (copy_contents(job, target) == 0)
+        return 0;
+    /* As in Node, a part of a copy is not left to pass for the whole. */
+    int error = errno;
+    unlink(job->destination.text);
+    errno = error;
+    return -1;
 }
 
 static bool copy_file(pnl_fs_job *job)
@@ -89,4 +95,4 @@ static bool copy_file(pnl_fs_job *job)
     return false;
 }
 
-const pnl_fs_operation pnl_fs_copy_file = {PNL_FS_CHANGE("copy_file"), copy_file, NULL, NULL};
+const pnl_fs_operation pnl_fs_copy_file = {PNL_FS_STORE("copy_file"), copy_file, NULL, NULL};

@@ -140,4 +140,4 @@ static PyObject *write_result(pnl_fs_job *job)
     return transfer_result(job, job->job.loop->state->types.WriteResult, job->buffer);
 }
 
-const pnl_fs_operation pnl_fs_write = {PNL_FS_CHANGE("write"), write_part, write_result, NULL};
+const pnl_fs_operation pnl_fs_write = {PNL_FS_STORE("write"), write_part, write_result, NULL};

@@ -78,8 +78,7 @@ static bool write_rest(pnl_fs_job *job)
     sink->index = PY_SSIZE_T_MAX;
     /* No loop is left to take an error event. */
     if (sink->error != 0)
-        fprintf(stderr, "pynodeloop: data written to %s was lost: %s\n",
-                sink->path ? sink->path : "a file", strerror(sink->error));
+        pnl_fs_report_loss(sink->path, sink->error);
     pthread_mutex_unlock(&sink->lock);
     return false;
 }

@@ -130,4 +130,4 @@ static bool write_file(pnl_fs_job *job)
     return false;
 }
 
-const pnl_fs_operation pnl_fs_write_file = {PNL_FS_CHANGE("write_file"), write_file, NULL, NULL};
+const pnl_fs_operation pnl_fs_write_file = {PNL_FS_STORE("write_file"), write_file, NULL, NULL};

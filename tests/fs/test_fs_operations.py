@@ -156,6 +156,17 @@ async def test_copy_file(scheduling):
     assert Path("d").read_bytes() == Path("/proc/version").read_bytes()
 
 
+def test_a_copy_that_fails_is_removed(run_script):
+    Path("a").write_bytes(bytes(100_000))
+    result = run_script("""
+        import resource
+        from pynodeloop import fs
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+        fs.copy_file("a", "b", lambda error: print(error.code))
+    """)
+    assert (result.stdout, Path("b").exists()) == ("EFBIG\n", False)
+
+
 async def test_names_and_links(scheduling):
     make_tree("a")
     await fs.rename("a", "b")

@@ -213,7 +213,7 @@ def test_accepted_data_survives_an_exit(run_script, when, corked, ending):
     assert Path("out").read_bytes() == b"".join(bytes([number]) * 30_000 for number in range(100))
 
 
-@pytest.mark.parametrize("ending", ["", "process.exit(1)"])
+@pytest.mark.parametrize("ending", ["", "process.exit()", "process.exit(1)"])
 def test_a_full_disk_is_never_silent(run_script, ending):
     result = run_script(f"""
         from pynodeloop import fs, process

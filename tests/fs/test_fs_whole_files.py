@@ -197,6 +197,29 @@ def test_writes_are_finished_at_exit(run_script, scheduling):
     assert [path.stat().st_size for path in Path().glob("out*")] == [100_000] * 50
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fs.write_file('/dev/full', 'x')",
+        "fs.append_file('/dev/full', 'x'); time.sleep(0.05)",  # it fails first, and is not heard
+        "fs.write(os.open('/dev/full', os.O_WRONLY), 'x')",
+        "fs.copy_file(__file__, '/dev/full')",
+    ],
+)
+@pytest.mark.parametrize(("asked", "status"), [(0, 1), (3, 3)])
+def test_a_write_that_fails_at_exit_is_told_of(run_script, call, asked, status):
+    result = run_script(f"""
+        import os, time
+        from pynodeloop import fs, process
+        fs.unlink("missing")
+        {call}
+        process.exit({asked})
+    """)
+    [line] = result.stderr.splitlines()
+    assert line.endswith("was lost: No space left on device")
+    assert result.returncode == status
+
+
 def test_many_reads_at_once_need_few_descriptors(run_script):
     Path("small").write_bytes(bytes(10))
     Path("large").write_bytes(bytes(300 * KIB))

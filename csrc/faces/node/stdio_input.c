@@ -91,8 +91,14 @@ static int read_failed(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *er
 /* Takes the reference to `buffer`. */
 static int submit_read(input *self, PyObject *buffer)
 {
-    static const pnl_job_kind kind = {"stdin",      PNL_LANE_FILE,  PNL_EXIT_ABANDON,
-                                      read_in_pool, result_of_read, release_read};
+    static const pnl_job_kind kind = {
+        .name = "stdin",
+        .lane = PNL_LANE_FILE,
+        .at_exit = PNL_EXIT_ABANDON,
+        .step = read_in_pool,
+        .result = result_of_read,
+        .release = release_read,
+    };
     file_read *read = pnl_job_new(self->stdio.stream.loop, &kind, sizeof(*read));
     if (read == NULL) {
         Py_DECREF(buffer);
