@@ -2,7 +2,6 @@
 
 import contextvars
 import errno
-import functools
 import os
 import sys
 from collections import deque
@@ -17,7 +16,6 @@ VARIABLE = "PYNODELOOP_CHANNEL"
 
 _HIGH_WATER_MARK = 128 * 1024
 _UNHEARD_LIMIT = 16 * 1024 * 1024
-_EXIT_PATIENCE = 5000  # milliseconds in which the peer must take something
 _BAD_INPUT = {
     errno.EPROTO: "the other process wrote something that is no message to the channel",
     errno.EMSGSIZE: "the other process began a message that is over the limit",
@@ -31,16 +29,28 @@ class _Serializer(NamedTuple):
     decode: Callable[[bytes], Any]
 
 
-@functools.cache
-def _find_serializer(name: str) -> _Serializer:
+def _make_serializer(name: str) -> _Serializer:
     if name == "advanced":
         import pickle
 
         return _Serializer(pickle.dumps, pickle.loads)
     import json
 
-    encode, decode = json.JSONEncoder(separators=(",", ":")).encode, json.JSONDecoder().raw_decode
-    return _Serializer(lambda value: encode(value).encode(), lambda data: decode(data.decode())[0])
+    # JSONEncoder makes one of these for every value, which costs more than a small message does.
+    visiting: dict[int, object] = {}
+    refuse, quote = json.JSONEncoder().default, json.encoder.encode_basestring_ascii
+    make_encoder = vars(json.encoder)["c_make_encoder"]
+    to_parts = make_encoder(visiting, refuse, quote, None, ":", ",", False, False, True)
+    parse = json.JSONDecoder().raw_decode
+
+    def encode(value: object) -> bytes:
+        try:
+            return "".join(to_parts(value, 0)).encode()
+        except BaseException:
+            visiting.clear()
+            raise
+
+    return _Serializer(encode, lambda data: parse(data.decode())[0])
 
 
 def check_serialization(name: str) -> None:
@@ -85,7 +95,7 @@ class Channel:
     ) -> None:
         self.connected = True
         self._owner = owner
-        self._encode, self._decode = _find_serializer(serialization)
+        self._encode, self._decode = _make_serializer(serialization)
         self._on_closed = on_closed
         self._unheard: deque[bytes] = deque()
         self._room = _UNHEARD_LIMIT
@@ -196,10 +206,6 @@ class Channel:
     def _read_to_end(self) -> None:
         """The peer has exited, so no more is to come than the kernel holds."""
         self._add_room(_UNHEARD_LIMIT - min(self._room, 0))
-
-    def _flush_at_exit(self) -> None:
-        if not self._native.end_now(_EXIT_PATIENCE):
-            print("pynodeloop: messages were lost: the parent did not take them", file=sys.stderr)
 
     def _closed(self, error: OSError | None) -> None:
         self.connected = False

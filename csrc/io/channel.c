@@ -4,6 +4,9 @@
 
 #include <poll.h>
 
+/* At the loop's close the peer must take something this often, or the rest is given up. */
+#define PATIENCE (5000 * PNL_MILLISECOND)
+
 static void close_both(pnl_channel *self)
 {
     if (self->input != NULL)
@@ -131,6 +134,8 @@ static void on_wire_closed(PyObject *owner)
         close_both(self);
     if (!self->input->released || !self->output->released)
         return;
+    if (pnl_link_listed(&self->rescue.link))
+        pnl_link_remove(&self->rescue.link);
     pnl_invoke(self->input->handle.loop, self->context, tell_closed, owner, NULL);
     pnl_buffer_free(&self->queued);
     Py_CLEAR(self->in_flight);
@@ -147,6 +152,54 @@ static const pnl_sink sink = {
     .flushed = on_flushed,
     .closed = on_wire_closed,
 };
+
+/* Input is dropped meanwhile, since the peer may be waiting for us in just this way. */
+static bool wait_for_room(int descriptor)
+{
+    struct pollfd target = {descriptor, POLLIN | POLLOUT, 0};
+    char dropped[16384];
+    for (uint64_t now = pnl_now(), deadline = now + PATIENCE; now < deadline; now = pnl_now()) {
+        if (poll(&target, 1, (int)((deadline - now) / PNL_MILLISECOND) + 1) <= 0)
+            continue;
+        if (target.revents != POLLIN)
+            return true;
+        if (recv(descriptor, dropped, sizeof(dropped), MSG_DONTWAIT) == 0)
+            target.events = POLLOUT;
+    }
+    return false;
+}
+
+static bool write_all(int descriptor, const char *data, size_t size)
+{
+    while (size > 0) {
+        ssize_t sent = send(descriptor, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent >= 0) {
+            data += sent;
+            size -= (size_t)sent;
+        } else if (errno != EAGAIN || !wait_for_room(descriptor)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Writes what is unsent without the loop, which is closing. */
+static void rescue(pnl_deferred *work)
+{
+    pnl_channel *self = PNL_CONTAINER(work, pnl_channel, rescue);
+    if (self->in_flight == NULL || !pnl_wire_is_open(self->output))
+        return;
+    int descriptor = pnl_wire_descriptor(self->output);
+    size_t rest = uv_stream_get_write_queue_size(&self->output->uv.stream);
+    const char *end = PyBytes_AS_STRING(self->in_flight) + PyBytes_GET_SIZE(self->in_flight);
+    PyThreadState *thread = PyEval_SaveThread();
+    bool complete = write_all(descriptor, end - rest, rest) &&
+                    write_all(descriptor, self->queued.data, self->queued.size);
+    PyEval_RestoreThread(thread);
+    close_both(self);
+    if (!complete)
+        PySys_WriteStderr("pynodeloop: messages were lost: the other process did not take them\n");
+}
 
 static pnl_wire *open_copy(pnl_loop *loop, int descriptor)
 {
@@ -172,6 +225,7 @@ int pnl_channel_open(pnl_channel *self, pnl_loop *loop, int descriptor)
     pnl_wire_attach(&self->input->reader, &sink, self);
     pnl_wire_attach(&self->output->reader, &sink, self);
     pnl_wire_set_reading(self->input, true);
+    pnl_defer(&loop->at_close, &self->rescue, rescue);
     return 0;
 }
 
@@ -188,35 +242,4 @@ void pnl_channel_end(pnl_channel *self)
     pnl_wire_set_reading(self->input, true);
     if (self->in_flight == NULL || !pnl_wire_is_open(self->output))
         close_both(self);
-}
-
-static bool write_all(int descriptor, const char *data, size_t size, int patience)
-{
-    struct pollfd target = {descriptor, POLLOUT, 0};
-    while (size > 0) {
-        ssize_t sent = send(descriptor, data, size, MSG_NOSIGNAL);
-        if (sent >= 0) {
-            data += sent;
-            size -= (size_t)sent;
-        } else if (errno != EAGAIN || poll(&target, 1, patience) == 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool pnl_channel_end_now(pnl_channel *self, int patience)
-{
-    bool complete = true;
-    if (self->in_flight != NULL && pnl_wire_is_open(self->output)) {
-        int descriptor = pnl_wire_descriptor(self->output);
-        size_t rest = uv_stream_get_write_queue_size(&self->output->uv.stream);
-        const char *end = PyBytes_AS_STRING(self->in_flight) + PyBytes_GET_SIZE(self->in_flight);
-        PyThreadState *thread = PyEval_SaveThread();
-        complete = write_all(descriptor, end - rest, rest, patience) &&
-                   write_all(descriptor, self->queued.data, self->queued.size, patience);
-        PyEval_RestoreThread(thread);
-    }
-    close_both(self);
-    return complete;
 }

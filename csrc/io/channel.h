@@ -1,7 +1,8 @@
 /* Frames over a Unix socket, between a parent and its child.
 
    Each direction has a wire of its own. So a write to a peer that has gone does not discard what
-   that peer sent last, and unsent frames keep the loop alive even if nobody is listening. */
+   that peer sent last, and unsent frames keep the loop alive even if nobody is listening. They
+   are still written if the loop closes. */
 #ifndef PNL_CHANNEL_H
 #define PNL_CHANNEL_H
 
@@ -22,6 +23,7 @@ typedef struct {
     pnl_buffer queued;   /* the frames behind those */
     unsigned long long accepted, submitted, written; /* counts of frames */
     bool ending;                                     /* it closes once all is written */
+    pnl_deferred rescue;                             /* listed while the wires hold the channel */
 } pnl_channel;
 
 int pnl_channel_setup(PyObject *module, pnl_state *state);
@@ -37,9 +39,5 @@ size_t pnl_channel_unsent(const pnl_channel *channel);
 
 /* Drops further input, and closes the channel once all has been written. */
 void pnl_channel_end(pnl_channel *channel);
-
-/* Closes it after writing the rest without the loop, for as long as the peer takes something every
-   `patience` milliseconds. False if not all could be written. */
-bool pnl_channel_end_now(pnl_channel *channel, int patience);
 
 #endif

@@ -83,14 +83,6 @@ static PyObject *channel_end(pnl_channel *self, PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
-static PyObject *channel_end_now(pnl_channel *self, PyObject *argument)
-{
-    int patience;
-    if (!PyArg_Parse(argument, "i", &patience) || check_thread(self) < 0)
-        return NULL;
-    return PyBool_FromLong(pnl_channel_end_now(self, patience));
-}
-
 static PyMethodDef methods[] = {
     {"send", PNL_METHOD(channel_send), METH_VARARGS,
      "send($self, payload, is_internal, /)\n--\n\nSend a frame, and return the bytes that wait."},
@@ -98,9 +90,6 @@ static PyMethodDef methods[] = {
     {"set_referenced", PNL_METHOD(channel_set_referenced), METH_O,
      "Choose whether reading keeps the loop alive."},
     {"end", PNL_METHOD(channel_end), METH_NOARGS, "Close it once all has been written."},
-    {"end_now", PNL_METHOD(channel_end_now), METH_O,
-     "end_now($self, patience, /)\n--\n\n"
-     "Block to write the rest, and close it. False if the peer did not take all."},
     {0},
 };
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from .._errors import coded
 from .._ipc import Callback, Channel
+from .._text import Text, to_text
 from ._child import ChildProcess
-from ._command import Text, list_arguments, to_text
+from ._command import list_arguments
 from ._exec import ExecError, ExecProcess, ExecResult
 from ._stdio import expand_stdio
 

@@ -9,18 +9,11 @@ from typing import Self
 
 from .. import _ipc, _native
 from .._abort import AbortSignal, abort_error, check_signal, on_abort
-from .._errors import coded
+from .._errors import coded, with_syscall
 from .._native import EventEmitter, Promise, Socket, next_tick, set_timeout
+from .._text import Text, to_text
 from ..process._system import _signal_number
-from ._command import (
-    Text,
-    build_argv,
-    build_environment,
-    check_id,
-    check_limit,
-    list_paths,
-    to_text,
-)
+from ._command import build_argv, build_environment, check_id, check_limit, list_paths
 from ._stdio import Plumbing
 
 # Node emits these failures to start, and raises the others.
@@ -198,7 +191,7 @@ class ChildProcess(EventEmitter):
         number = error.errno or errno.EINVAL
         details = {"path": self.spawnfile, "spawnargs": self.spawnargs[1:]}
         call = "chdir" if is_cwd else f"spawn {self.spawnfile}"
-        coded(error, errno.errorcode[number], syscall=call, **details)
+        with_syscall(error, call, **details)
         if number not in _EMITTED:
             self._close_pipes()
             raise error
@@ -237,7 +230,7 @@ class ChildProcess(EventEmitter):
             self.stdio[0].destroy()
         if error is not None:
             error.strerror = "the child's status was taken by os.wait(), or by ignoring SIGCHLD"
-            next_tick(self.emit, "error", coded(error, "ECHILD"))
+            next_tick(self.emit, "error", error)
         next_tick(self.emit, "exit", self.exit_code, self.signal_code)
         next_tick(self._wind_up)
         self._lift_limits()

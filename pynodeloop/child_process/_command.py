@@ -2,23 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
 
 from .._errors import invalid_type, invalid_value
-
-Text: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+from .._text import Text, to_text
 
 _UNCHANGED = 2**32 - 1  # the uid or gid -1
-
-
-def to_text(value: object, argument: str) -> str:
-    """Return a str, bytes or a path as a str that the kernel can take."""
-    if not isinstance(value, str | bytes | os.PathLike):
-        raise invalid_type(argument, "a str, bytes or a path", value)
-    text = os.fsdecode(value)
-    if "\0" in text:
-        raise invalid_value(argument, "free of null bytes", text)
-    return text
 
 
 def list_arguments(values: object, argument: str) -> list[str]:

@@ -8,8 +8,9 @@ from .._encoding import find_codec
 from .._errors import coded
 from .._ipc import Callback
 from .._native import Promise, Socket
+from .._text import Text, to_text
 from ._child import ChildProcess
-from ._command import Text, check_limit, list_arguments, to_text
+from ._command import check_limit, list_arguments
 
 
 class ExecResult(NamedTuple):

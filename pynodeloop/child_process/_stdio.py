@@ -3,11 +3,11 @@
 import contextlib
 import os
 import socket
-import sys
 from typing import Any
 
 from .._errors import coded, invalid_type, invalid_value
 from .._native import Socket
+from ..process._stdio import send_earlier_output
 
 _SHORTHANDS = ("pipe", "overlapped", "inherit", "ignore")
 _ENTRY = "'pipe', 'inherit', 'ignore', 'ipc', a descriptor, or an open file, pipe or plain socket"
@@ -50,14 +50,6 @@ def _descriptor_of(entry: Any, place: int) -> int:
     raise invalid_value(f"stdio[{place}]", _ENTRY, entry)
 
 
-def _flush_own_output(descriptor: int) -> None:
-    """What has been printed comes before what the child writes to the same place."""
-    file = {1: sys.__stdout__, 2: sys.__stderr__}.get(descriptor)
-    if file is not None:
-        with contextlib.suppress(OSError, ValueError):  # the next print reports it
-            file.flush()
-
-
 class Plumbing(contextlib.ExitStack):
     """The descriptors of one start. Leaving the `with` block closes our copies of them."""
 
@@ -83,7 +75,7 @@ class Plumbing(contextlib.ExitStack):
             descriptor = _descriptor_of(entry, place)
         if isinstance(entry, Socket) and place == 0 and entry.readable_length:
             raise invalid_value("stdio[0]", "a stream that has read nothing ahead", entry)
-        _flush_own_output(descriptor)
+        send_earlier_output(descriptor)
         return descriptor
 
     def connect(self) -> None:

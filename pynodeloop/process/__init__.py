@@ -167,7 +167,6 @@ def _at_exit() -> None:
     finally:
         interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
         _stdio.finish_output(patient=not interrupted)
-        _channel.finish()
         loop = _native.existing_loop()
         if loop is not None:
             _run.retire(cast(Loop, loop), quietly=expected)

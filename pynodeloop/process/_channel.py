@@ -66,9 +66,3 @@ def follow_listeners() -> None:
             process_events.on(event, hook)
     if _channel is not None:
         _channel._watch_for_listener()
-
-
-def finish() -> None:
-    """Send what is still queued, as the process ends."""
-    if _channel is not None and exists():
-        _channel._flush_at_exit()

@@ -145,6 +145,18 @@ def get_stream(name: str, exit: Callable[[int], object]) -> Any:
     return streams[name]
 
 
+def send_earlier_output(descriptor: int) -> None:
+    """Send what has been printed or written there, before another process adds to it."""
+    file = {1: sys.__stdout__, 2: sys.__stderr__}.get(descriptor)
+    if file is None:
+        return
+    with contextlib.suppress(OSError, ValueError):  # the next print reports it
+        file.flush()
+        raw = _raw_file(file)
+        if raw is not None and "write" in vars(raw):  # a chunk is held, and goes before any write
+            raw.write(b"")
+
+
 def _has_lost_reader(descriptor: int) -> bool:
     poller = select.poll()
     poller.register(descriptor, 0)

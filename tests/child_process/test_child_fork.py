@@ -213,6 +213,47 @@ def test_nothing_sent_is_lost_at_exit(script, ending):
     assert messages == [*range(20_000), "last"]
 
 
+@pytest.mark.parametrize("ending", ["process.exit()", "raise ValueError"])
+def test_nothing_that_the_parent_sent_is_lost_at_its_exit(script, run_script, ending):
+    path = script("""
+        messages = []
+        process.on("message", messages.append)
+        process.on("disconnect", lambda: print(messages == [*range(50_000)]))
+    """)
+    result = run_script(f"""
+        from pynodeloop import child_process, process
+        child = child_process.fork({str(path)!r})
+        for n in range(50_000): child.send(n)
+        {ending}
+    """)
+    assert result.stdout == "True\n"
+
+
+def test_two_ends_that_exit_with_a_backlog_do_not_wait_for_each_other(script, run_script):
+    path = script("""
+        process.send("x" * 4_000_000)
+        process.exit()
+    """)
+    source = f"""
+        from pynodeloop import child_process, process
+        child_process.fork({str(path)!r}).send("x" * 4_000_000)
+        process.exit()
+    """
+    result = run_script(source)
+    assert result.returncode == 0
+    assert result.stderr.count("messages were lost") < 2  # at least one of them got all out
+
+
+def test_a_value_that_was_refused_can_be_sent_once_it_is_mended(script):
+    child, value = fork(script(ECHO)), [[]]
+    for bad, kind in (value, ValueError), (object(), TypeError):
+        value[0].append(bad)
+        with pytest.raises(kind, match=r"Circular|not JSON serializable"):
+            child.send(value)
+        value[0].clear()
+    assert echoed(child, [value, "é"]) == [[[]], "é"]
+
+
 def test_a_failed_write_keeps_what_the_child_sent(script):
     child, errors = fork(script('process.send("result")')), []
     os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)

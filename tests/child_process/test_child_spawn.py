@@ -266,6 +266,22 @@ def test_a_connection_as_stdio():
     assert node.run(main()) == b"SHOUT"
 
 
+def test_inherited_output_follows_what_a_full_pipe_held_back(run_script):
+    result = run_script(
+        """
+        import time
+        import pynodeloop as node
+        from pynodeloop import child_process, process
+        def start():
+            assert not process.stdout.write("a" * 8_000_000)
+            child_process.spawn("echo", ["child"], stdio="inherit")
+            time.sleep(0.1)  # the child's chance to overtake
+        node.set_immediate(start)
+    """
+    )
+    assert (result.stdout.find("child"), len(result.stdout)) == (8_000_000, 8_000_006)
+
+
 def test_inherited_output_is_in_order_with_print_and_can_be_crossed(run_script):
     result = run_script(
         """
