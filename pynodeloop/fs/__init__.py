@@ -4,6 +4,7 @@ from typing import Any
 
 from .. import _native
 from . import constants
+from ._copy import cp
 from ._functions import (
     Dirent,
     ReadResult,
@@ -67,6 +68,7 @@ __all__ = [
     "close",
     "constants",
     "copy_file",
+    "cp",
     "create_read_stream",
     "create_write_stream",
     "fchmod",
