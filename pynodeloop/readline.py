@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self, overload
 
 from ._abort import AbortSignal, abort_error, check_signal, on_abort
+from ._closable import Closable
 from ._errors import as_exception, coded, invalid_type, invalid_value
 from ._native import (
     LineReader,
@@ -69,7 +70,7 @@ class _Iteration:
             lines._deliver_soon()
 
 
-class Interface(LineReader):
+class Interface(LineReader, Closable):
     """Gives the lines of `input` to questions, `"line"` listeners and `async for`.
 
     A line waits until one of those is there to take it, and `"close"` follows the last.
@@ -158,18 +159,6 @@ class Interface(LineReader):
     def close(self) -> None:
         """Stop reading, and emit `"close"`. The input is left open, and paused."""
         self._close(None)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.close()
 
     def __aiter__(self) -> AsyncIterator[str]:
         iteration = _Iteration(self)

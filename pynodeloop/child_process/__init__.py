@@ -24,6 +24,14 @@ __all__ = [
     "spawn",
 ]
 
+# With -m, a file in the child's directory could stand in for a module that we import. The first
+# entry of the path is blanked rather than removed, since the command puts the script's there.
+_LAUNCH = (
+    "import sys\n"
+    "if not sys.flags.safe_path: sys.path[0] = '/dev/null'\n"
+    "from pynodeloop.cli import main; main()"
+)
+
 
 def spawn(command: Text, args: Iterable[Text] | None = None, **options: Any) -> ChildProcess:
     """Start a program, with pipes for its standard streams. The options are `ChildProcess`'s."""
@@ -74,7 +82,7 @@ def fork(
         raise coded(error, "ERR_CHILD_PROCESS_IPC_REQUIRED")
     arguments = [
         *list_arguments(exec_argv, "exec_argv"),
-        *("-m", "pynodeloop", "--", to_text(module_path, "module_path")),
+        *("-c", _LAUNCH, "--", to_text(module_path, "module_path")),
         *list_arguments(args, "args"),
     ]
     return ChildProcess(

@@ -1,9 +1,10 @@
 """FileHandle."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from .._abort import AbortSignal
+from .._closable import Closable
 from .._native import File, Promise
 from . import _functions as fs
 from ._functions import ReadResult, ReadStream, Stats, WriteResult, WriteStream
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
 
-class FileHandle(File):
+class FileHandle(File, Closable):
     """An open file, as `await fs.open(path)` gives it.
 
     Its methods are the functions of `fs` without their first argument.
@@ -102,15 +103,6 @@ class FileHandle(File):
     def create_write_stream(self, **options: Any) -> WriteStream:
         """Write the file as a stream, which closes it unless `auto_close` is false."""
         return WriteStream(fd=self, **options)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()

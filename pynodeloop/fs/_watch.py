@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from .. import _native
 from .._abort import AbortSignal, check_signal, on_abort
+from .._closable import Closable
 from .._errors import invalid_type, invalid_value, with_syscall
 from .._native import EventEmitter, next_tick
 from .._origin import find_caller
@@ -46,7 +47,7 @@ class _Watch:
         self.children.clear()
 
 
-class FSWatcher(EventEmitter):
+class FSWatcher(EventEmitter, Closable):
     """Emits `"change"` with `"rename"` or `"change"` and a name, then `"close"`."""
 
     def __init__(self, path: Any, recursive: bool, persistent: bool) -> None:
@@ -84,18 +85,6 @@ class FSWatcher(EventEmitter):
     def unref(self) -> Self:
         """Let the loop end while this is still watching."""
         return self._set_referenced(False)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.close()
 
     async def __aiter__(self) -> AsyncIterator[WatchEvent]:
         events: asyncio.Queue[WatchEvent | Exception | None] = asyncio.Queue()

@@ -254,6 +254,16 @@ def test_a_value_that_was_refused_can_be_sent_once_it_is_mended(script):
     assert echoed(child, [value, "é"]) == [[[]], "é"]
 
 
+def test_nothing_is_imported_from_the_childs_directory(script, tmp_path):
+    directory = tmp_path / "data"
+    directory.mkdir()
+    (directory / "asyncio.py").write_text("raise SystemExit(7)")
+    child = fork(script("process.send(sys.path[0])"), cwd=directory)
+    messages = messages_of(child)
+    node.run()
+    assert (child.exit_code, messages) == (0, [str(tmp_path.resolve())])
+
+
 def test_a_failed_write_keeps_what_the_child_sent(script):
     child, errors = fork(script('process.send("result")')), []
     os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
