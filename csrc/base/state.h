@@ -56,6 +56,7 @@ typedef struct {
     PyObject *error_scope;     /* a ContextVar: who answers for an error that nothing caught */
     PyObject *digests;         /* a dict: OpenSSL's digests in capsules, by name */
     PyObject *header_names;    /* NULL, or a list: recent lower-cased names of HTTP fields */
+    PyObject *body_fields;     /* a tuple: the names of the fields that res.send() sets */
     Py_tss_t thread_key;       /* comes last: all before it are owned references */
 } pnl_state;
 

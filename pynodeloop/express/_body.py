@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from .. import zlib
 from .._errors import invalid_value
-from .._native import Next, Readable, json_depth
+from .._native import Next, PassThrough, Readable, Transform, json_depth
 from . import _media
 from ._errors import HttpError
 from ._handlers import Handler
@@ -46,77 +46,55 @@ def aborted() -> HttpError:
     return HttpError(400, "request aborted", code="request.aborted")
 
 
+def _unparsable(error: BaseException) -> HttpError:
+    return HttpError(400, str(error), code="entity.parse.failed")
+
+
+def _limited(req: Request, filter: Transform, limit: int) -> Readable:
+    """Pipe the body through `filter`, which fails past the limit. The request stays answerable."""
+
+    def count(chunk: bytes) -> None:
+        nonlocal limit
+        limit -= len(chunk)
+        if limit < 0:
+            filter.destroy(_too_large())
+
+    req.once("error", filter.destroy).pipe(filter)
+    return filter.on("data", count).on("error", lambda: None)
+
+
 def _open_body(req: Request, limit: int, inflate: bool) -> Readable:
-    encoding = req.headers.get("content-encoding", "identity").lower()
+    """Give a stream of the decoded body that yields little more than `limit`, and then closes."""
+    headers = req.headers
+    encoding = headers.get("content-encoding", "identity").lower()
     if req.destroyed:
         raise aborted()
-    if encoding == "identity":
-        if int(req.headers.get("content-length", 0)) > limit:
-            raise _too_large()
-        return req
-    if not inflate or encoding not in _DECODERS:
-        message = f"unsupported content encoding {encoding!r}"
-        raise HttpError(415, message, code="encoding.unsupported")
-    return req.pipe(_DECODERS[encoding](chunk_size=65536))
+    if encoding != "identity":
+        if not inflate or encoding not in _DECODERS:
+            message = f"unsupported content encoding {encoding!r}"
+            raise HttpError(415, message, code="encoding.unsupported")
+        return _limited(req, _DECODERS[encoding](chunk_size=65536), limit)
+    if "content-length" not in headers:
+        return _limited(req, PassThrough(), limit)
+    if int(headers["content-length"]) > limit:
+        raise _too_large()
+    return req.resume()
 
 
-class _Reading:
-    """Gathers one body, and calls `next` once, in the context of the handlers before it."""
-
-    def __init__(self, req: Request, next: Next, limit: int, parse: _Parse) -> None:
-        self._req = req
-        self._next: Next | None = next
-        self._room = limit
-        self._parse = parse
-        self._chunks: list[bytes] = []
-        self._context = contextvars.copy_context()
-
-    def start(self, source: Readable) -> None:
-        self._source = source
-        self._req.on("error", self._on_abort)
-        if source is not self._req:
-            source.on("error", self._on_corruption)
-        source.on("data", self._on_data).on("end", self._on_end).resume()
-
-    def _on_abort(self) -> None:
-        self._finish(aborted())
-
-    def _on_corruption(self, error: Exception) -> None:
-        self._finish(aborted() if self._req.aborted else _unparsable(error))
-
-    def _on_data(self, chunk: bytes) -> None:
-        self._room -= len(chunk)
-        if self._room < 0:
-            self._finish(_too_large())
-        else:
-            self._chunks.append(chunk)
-
-    def _on_end(self) -> None:
-        content_type = self._req.headers.get("content-type", "")
-        charset = _media.parameters(content_type).get("charset") if ";" in content_type else None
-        try:
-            self._req.body = self._parse(b"".join(self._chunks), charset and charset.lower())
-        except (ValueError, RecursionError) as error:
-            self._finish(_unparsable(error))
-        except HttpError as error:
-            self._finish(error)
-        else:
-            self._finish(None)
-
-    def _finish(self, error: HttpError | None) -> None:
-        next, self._next = self._next, None
-        if next is None:
-            return
-        self._chunks.clear()
-        self._req.off("error", self._on_abort)
-        self._source.off("data", self._on_data).off("end", self._on_end)
-        if self._source is not self._req:
-            self._source.destroy()
-        self._context.run(next, error)
-
-
-def _unparsable(error: Exception) -> HttpError:
-    return HttpError(400, str(error), code="entity.parse.failed")
+def _store_body(req: Request, source: Readable, data: bytes, parse: _Parse) -> HttpError | None:
+    if isinstance(failure := source.errored, HttpError):
+        return failure
+    if not source.readable_ended:
+        return _unparsable(failure) if failure and not req.aborted else aborted()
+    content_type = req.headers.get("content-type", "")
+    charset = _media.parameters(content_type).get("charset") if ";" in content_type else None
+    try:
+        req.body = parse(data, charset and charset.lower())
+    except (ValueError, RecursionError) as error:
+        return _unparsable(error)
+    except HttpError as error:
+        return error
+    return None
 
 
 def _parser(parse: _Parse, types: _Types, limit: Size, inflate: bool) -> Handler:
@@ -124,15 +102,24 @@ def _parser(parse: _Parse, types: _Types, limit: Size, inflate: bool) -> Handler
     names = [] if callable(types) else _media.flatten([types])
 
     def is_wanted(req: Request) -> object:
-        if callable(types):
-            return types(req)
-        return req.headers.get("content-type") in names or req.is_(names)
+        return has_body(req) and (types(req) if callable(types) else req.is_(names))
 
     def parse_body(req: Request, res: Response, next: Next) -> None:
-        if req.readable_ended or not (has_body(req) and is_wanted(req)):
+        headers = req.headers
+        is_usual = headers.get("content-type") in names and "content-length" in headers
+        if req.readable_ended or not (is_usual or is_wanted(req)):
             next()
-        else:
-            _Reading(req, next, most, parse).start(_open_body(req, most, inflate))
+            return
+        source = _open_body(req, most, inflate)
+        chunks: list[bytes] = []
+        context = contextvars.copy_context()  # with what async handlers before this one have set
+
+        def finish() -> None:
+            data = b"".join(chunks)
+            chunks.clear()
+            context.run(next, _store_body(req, source, data, parse))
+
+        source.on("data", chunks.append).once("close", finish)
 
     return parse_body
 
@@ -163,15 +150,18 @@ def json(
     depth: int = 128,
 ) -> Handler:
     """Parse JSON, nested at most `depth` deep. Under `strict` it must be an object or an array."""
-    decode = standard_json.JSONDecoder(parse_constant=_refuse_constant).decode
+    decode = standard_json.JSONDecoder(parse_constant=_refuse_constant).raw_decode
 
     def parse(data: bytes, charset: str | None) -> object:
         if charset and charset not in _UNICODE:
             _refuse_charset(charset)
         source = _decode(data, charset or "utf-8")
-        if json_depth(source) > depth:
+        if len(source) > depth and json_depth(source) > depth:
             raise ValueError(f"the JSON is nested more than {depth} deep")
-        value = decode(source) if source else {}
+        source = source.strip(" \t\r\n")
+        value, end = decode(source) if data else ({}, 0)
+        if end < len(source):
+            raise ValueError("the JSON is followed by other text")
         if strict and not isinstance(value, dict | list):
             raise ValueError("the JSON must be an object or an array")
         return value

@@ -25,15 +25,18 @@ def _simplify(value: Any) -> object:
     raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
 
 
-_OPTIONS: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":"), "default": _simplify}
-_encode = json.JSONEncoder(allow_nan=False, **_OPTIONS).encode
+# JSONEncoder.encode() builds one of these for each call, which costs more than a small value does.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _simplify, json.encoder.encode_basestring, None, ":", ",", False, False, False
+)
 
 
 def to_json(value: object) -> bytes:
     """Encode as `JSON.stringify` does: compactly, and with null for NaN and the infinities."""
     try:
-        text = _encode(value)
-    except ValueError:
-        text = _encode(json.loads(json.dumps(value, **_OPTIONS), parse_constant=lambda _: None))
+        pieces = _encode(value, 0)
+    except (ValueError, RecursionError):
+        lenient = json.dumps(value, default=_simplify)
+        pieces = _encode(json.loads(lenient, parse_constant=lambda _: None), 0)
     # For a lone surrogate, Python's escape is also JSON's.
-    return text.encode("utf-8", "backslashreplace")
+    return "".join(pieces).encode("utf-8", "backslashreplace")

@@ -116,6 +116,8 @@ def _compile_text(path: str, whole: bool, case_sensitive: bool, strict: bool) ->
         if found is None:
             return None
         params: dict[str, Any] = {}
+        if not captures:
+            return found.end(), params
         for (name, is_wildcard), value in zip(captures, found.groups(), strict=True):
             if value is not None:
                 params[name] = [*map(_decode, value.split("/"))] if is_wildcard else _decode(value)

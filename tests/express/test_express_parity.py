@@ -58,7 +58,10 @@ CASES = [
     ("/bytes", {"If-None-Match": "*", "Cache-Control": "no-cache"}, None),
     ("/client", {"X-Forwarded-For": "1.1.1.1, 2.2.2.2, 127.0.0.2", **FORWARDED}, None),
     *(("POST /is", {"Content-Type": x}, b"1") for x in ("text/html; a=b", "application/ld+json")),
-    *(("POST /body", JSON, x) for x in (b'{"a":["\xc3\xa9"]}', b"", b"{", b"1", b"[NaN]", b" ")),
+    *(
+        ("POST /body", JSON, x)
+        for x in (b'{"a":["\xc3\xa9"]}', b"", b"{", b"1", b"[NaN]", b" [] ", b"[]1", b" ")
+    ),
     ("POST /body", JSON, b'["%s"]' % (b"x" * 102_396)),
     ("POST /body", JSON, b'["%s"]' % (b"x" * 102_397)),
     ("POST /body", {**JSON, "Content-Encoding": "gzip"}, gzip.compress(b"[1]")),

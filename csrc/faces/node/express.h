@@ -31,6 +31,7 @@ int pnl_walk_setup(PyObject *module, pnl_state *state);
 PyObject *pnl_walk_start(pnl_route_table *table, PyObject *const *args, Py_ssize_t count);
 
 /* express_send.c and express_file.c */
+int pnl_express_send_setup(pnl_state *state);
 PyObject *pnl_express_send(PyObject *module, PyObject *args);
 PyObject *pnl_express_open(PyObject *module, PyObject *args);
 

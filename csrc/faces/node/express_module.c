@@ -59,7 +59,8 @@ static PyMethodDef functions[] = {
 
 int pnl_express_setup(PyObject *module, pnl_state *state)
 {
-    if (pnl_route_table_setup(module, state) < 0 || pnl_walk_setup(module, state) < 0)
+    if (pnl_route_table_setup(module, state) < 0 || pnl_walk_setup(module, state) < 0 ||
+        pnl_express_send_setup(state) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

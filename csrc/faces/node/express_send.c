@@ -4,6 +4,15 @@
 #include "proto/http_fields.h"
 
 enum { NO_ETAG, WEAK_ETAG, STRONG_ETAG };
+enum { TYPE, LENGTH, ETAG, CODING }; /* the order of state->body_fields */
+
+int pnl_express_send_setup(pnl_state *state)
+{
+    state->body_fields =
+        Py_BuildValue("(ssssssss)", "Content-Type", "content-type", "Content-Length",
+                      "content-length", "ETag", "etag", "Transfer-Encoding", "transfer-encoding");
+    return state->body_fields ? 0 : -1;
+}
 
 /* The size in hexadecimal and the SHA-1 in unpadded base64, so that tags agree with Express's. */
 static PyObject *make_etag(pnl_state *state, PyObject *body, int kind)
@@ -18,37 +27,53 @@ static PyObject *make_etag(pnl_state *state, PyObject *body, int kind)
     if (!hashed)
         return PyErr_Format(PyExc_RuntimeError, "OpenSSL could not hash the body for its ETag");
     EVP_EncodeBlock(encoded, hash, 20);
-    char tag[64];
-    snprintf(tag, sizeof(tag), "%s\"%zx-%.27s\"", kind == WEAK_ETAG ? "W/" : "", size, encoded);
-    return PyUnicode_FromString(tag);
+    char tag[64] = "W/\"", *start = kind == WEAK_ETAG ? tag : tag + 2, *end = tag + 3;
+    end += pnl_http_hex_format(end, size);
+    *end++ = '-';
+    end = mempcpy(end, encoded, 27);
+    *end++ = '"';
+    return PyUnicode_DecodeLatin1(start, end - start, NULL);
 }
 
-/* Takes the reference to `value`, which may be NULL with an exception set. */
-static int set_field(pnl_response *response, const char *name, PyObject *value)
+static PyObject *spelling(const pnl_response *response, int field, bool lower)
 {
-    PyObject *text = value ? PyUnicode_FromString(name) : NULL;
-    int status = text ? pnl_headers_set(&response->fields, text, value) : -1;
-    Py_XDECREF(text);
+    return PyTuple_GET_ITEM(response->stream.emitter.state->body_fields, 2 * field + lower);
+}
+
+static bool has_field(const pnl_response *response, int field)
+{
+    return PyDict_GetItem(response->fields, spelling(response, field, true)) != NULL;
+}
+
+/* Takes the reference to `value`, which may be NULL with an exception set. It is checked when the
+   head is committed. */
+static int set_field(pnl_response *response, int field, PyObject *value)
+{
+    PyObject *entry = value ? PyTuple_Pack(2, spelling(response, field, false), value) : NULL;
+    int status =
+        entry ? PyDict_SetItem(response->fields, spelling(response, field, true), entry) : -1;
+    Py_XDECREF(entry);
     Py_XDECREF(value);
     return status;
-}
-
-static bool has_field(const pnl_response *response, const char *lower_name)
-{
-    return response->fields != NULL && PyDict_GetItemString(response->fields, lower_name) != NULL;
 }
 
 static int describe_body(pnl_state *state, pnl_response *response, PyObject *body, PyObject *type,
                          int etag)
 {
-    bool needs_etag = etag != NO_ETAG && !has_field(response, "etag");
-    if (type != Py_None && !has_field(response, "content-type") &&
-        set_field(response, "Content-Type", Py_NewRef(type)) < 0)
+    if (response->fields == NULL) {
+        PyObject *empty = PyDict_New();
+        if (empty == NULL)
+            return -1;
+        Py_XSETREF(response->fields, empty);
+    }
+    bool needs_etag = etag != NO_ETAG && !has_field(response, ETAG);
+    if (type != Py_None && !has_field(response, TYPE) &&
+        set_field(response, TYPE, Py_NewRef(type)) < 0)
         return -1;
-    if (!has_field(response, "transfer-encoding") &&
-        set_field(response, "Content-Length", PyLong_FromSsize_t(PyBytes_GET_SIZE(body))) < 0)
+    if (!has_field(response, CODING) &&
+        set_field(response, LENGTH, PyLong_FromSsize_t(PyBytes_GET_SIZE(body))) < 0)
         return -1;
-    return needs_etag ? set_field(response, "ETag", make_etag(state, body, etag)) : 0;
+    return needs_etag ? set_field(response, ETAG, make_etag(state, body, etag)) : 0;
 }
 
 /* Most requests set no condition, and need no dict of their headers. */
@@ -56,6 +81,8 @@ static bool may_be_conditional(const pnl_request *request)
 {
     pnl_http_span lines = {PyBytes_AS_STRING(request->head) + request->fields_start,
                            (size_t)PyBytes_GET_SIZE(request->head) - request->fields_start};
+    if (request->method_index != PNL_HTTP_GET && request->method_index != PNL_HTTP_HEAD)
+        return false;
     for (pnl_http_field field; request->headers == NULL && pnl_http_field_next(&lines, &field);) {
         if (field.name.size > 3 && PyOS_strnicmp(field.name.data, "if-", 3) == 0)
             return true;

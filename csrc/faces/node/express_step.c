@@ -55,9 +55,9 @@ static int close_layer(pnl_walk *self)
     return status < 0 ? -1 : set_new(self, NAME(self, base_url), Py_NewRef(self->base_url));
 }
 
-static int is_for(PyObject *method, const char *name)
+static bool equals(PyObject *value, const char *text)
 {
-    return PyUnicode_Check(method) && PyUnicode_CompareWithASCIIString(method, name) == 0;
+    return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, text) == 0;
 }
 
 /* The method whose handlers a route runs, or Ellipsis where it has none to run. */
@@ -65,13 +65,13 @@ static PyObject *choose_method(pnl_walk *self, PyObject *methods)
 {
     PyObject *method = PyObject_GetAttr(request_of(self), NAME(self, method));
     int found = method ? PySet_Contains(methods, method) : -1;
-    if (found == 0 && is_for(method, "HEAD")) {
+    if (found == 0 && equals(method, "HEAD")) {
         Py_SETREF(method, Py_NewRef(NAME(self, GET)));
         found = PySet_Contains(methods, method);
     }
     if (found == 0)
         found = PySet_Contains(methods, Py_None);
-    if (found == 0 && is_for(method, "OPTIONS")) {
+    if (found == 0 && equals(method, "OPTIONS")) {
         PyObject *all = self->allowed ? PyNumber_Or(self->allowed, methods) : PySet_New(methods);
         Py_XSETREF(self->allowed, all);
         found = all ? 0 : -1;
@@ -81,15 +81,30 @@ static PyObject *choose_method(pnl_walk *self, PyObject *methods)
     return method;
 }
 
-/* `match` is (the size of what matched, params). */
-static int open_layer(pnl_walk *self, PyObject *path, PyObject *match, PyObject *layer,
-                      PyObject *method)
+static bool is_tuple_of(PyObject *value, Py_ssize_t size)
 {
-    Py_ssize_t size;
-    PyObject *params;
-    if (!PyArg_ParseTuple(match, "nO!", &size, &PyDict_Type, &params) ||
-        set_new(self, NAME(self, params), Py_NewRef(params)) < 0 ||
-        (PyTuple_GET_ITEM(layer, 1) == Py_None && size > 0 && mount(self, path, size) < 0))
+    return PyTuple_CheckExact(value) && PyTuple_GET_SIZE(value) == size;
+}
+
+/* Runs a layer's matcher, if it has one. Gives the params and the size of what matched, or None. */
+static PyObject *match_layer(PyObject *matcher, PyObject *path, Py_ssize_t *size)
+{
+    if (matcher == Py_None)
+        return PyDict_New();
+    PyObject *match = PyObject_CallOneArg(matcher, path), *params = NULL;
+    if (match == NULL || match == Py_None)
+        return match;
+    if (!is_tuple_of(match, 2))
+        pnl_raise_type("a match", "a pair", match);
+    else if (pnl_size_parse(PyTuple_GET_ITEM(match, 0), "a match's size", size) == 0)
+        params = Py_NewRef(PyTuple_GET_ITEM(match, 1));
+    Py_DECREF(match);
+    return params;
+}
+
+static int open_layer(pnl_walk *self, PyObject *layer, PyObject *params, PyObject *method)
+{
+    if (set_new(self, NAME(self, params), Py_NewRef(params)) < 0)
         return -1;
     PyObject *handlers = PyTuple_GET_ITEM(layer, 2);
     if (self->table->has_params)
@@ -111,16 +126,18 @@ static int try_layer(pnl_walk *self, PyObject *path, PyObject *layer, bool faili
     PyObject *matcher = PyTuple_GET_ITEM(layer, 0), *methods = PyTuple_GET_ITEM(layer, 1);
     if (failing && methods != Py_None)
         return 0;
-    PyObject *match =
-        matcher == Py_None ? Py_BuildValue("(i{})", 0) : PyObject_CallOneArg(matcher, path);
-    if (match == NULL || match == Py_None)
-        return pnl_discard(match);
+    Py_ssize_t size = 0;
+    PyObject *params = match_layer(matcher, path, &size);
+    if (params == NULL || params == Py_None)
+        return pnl_discard(params);
     PyObject *method = methods == Py_None ? Py_NewRef(Py_None) : choose_method(self, methods);
     int status = method ? 0 : -1;
     if (method != NULL && method != Py_Ellipsis)
-        status = open_layer(self, path, match, layer, method);
+        status = open_layer(self, layer, params, method);
+    if (status == 0 && methods == Py_None && size > 0)
+        status = mount(self, path, size);
     Py_XDECREF(method);
-    Py_DECREF(match);
+    Py_DECREF(params);
     return status;
 }
 
@@ -163,14 +180,16 @@ static outcome try_next_handler(pnl_walk *self, PyObject *error)
         return close_layer(self);
     PyObject *entry = Py_NewRef(PyList_GET_ITEM(self->handlers, self->next_handler));
     self->next_handler++;
-    PyObject *method, *handler;
-    unsigned char count;
-    int wanted = PyArg_ParseTuple(entry, "OOb", &method, &handler, &count) ? 1 : -1;
-    if (wanted > 0)
+    Py_ssize_t count = 0;
+    int wanted = is_tuple_of(entry, 3)
+                     ? pnl_size_parse(PyTuple_GET_ITEM(entry, 2), "a handler's count", &count)
+                     : pnl_raise_type("a handler's entry", "a triple", entry);
+    if (wanted == 0)
         wanted = error ? count == 4 : count < 4;
-    if (wanted > 0 && method != Py_None)
-        wanted = PyObject_RichCompareBool(method, self->method, Py_EQ);
-    outcome result = wanted > 0 ? call_handler(self, handler, count, error) : wanted;
+    if (wanted > 0 && PyTuple_GET_ITEM(entry, 0) != Py_None)
+        wanted = PyObject_RichCompareBool(PyTuple_GET_ITEM(entry, 0), self->method, Py_EQ);
+    outcome result =
+        wanted > 0 ? call_handler(self, PyTuple_GET_ITEM(entry, 1), count, error) : wanted;
     Py_DECREF(entry);
     return result;
 }
@@ -196,9 +215,9 @@ static int take_signal(pnl_walk *self, PyObject *signal)
 {
     if (signal == NULL)
         return 0;
-    if (is_for(signal, "router"))
+    if (equals(signal, "router"))
         self->next_layer = PY_SSIZE_T_MAX;
-    else if (!is_for(signal, "route"))
+    else if (!equals(signal, "route"))
         return PyExceptionInstance_Check(signal) ? 1 : PyObject_IsTrue(signal);
     return close_layer(self);
 }
