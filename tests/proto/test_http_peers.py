@@ -149,18 +149,44 @@ def generate(rng):
     return message, line + section(rng, message.fields) + body
 
 
+def assert_all_agree(rng, message, wire, readers):
+    """`readers` are ours, and then the peers'."""
+    places = range(1, len(wire))
+    for cuts in [(), places, sorted(rng.sample(places, 4))]:
+        assert [read(wire, cuts) for read in readers] == [message] * len(readers)
+    for cut in places:
+        assert readers[0](wire, [cut]) == message
+
+
+def assert_damage_is_read_alike(rng, generate, readers):
+    accepted = 0
+    for _ in range(1000):
+        wire = bytearray(generate(rng)[1])
+        place = rng.randrange(len(wire))
+        wire[place : place + rng.randint(0, 1)] = text(rng, b'\r\n\t\0\x7f\xff :;,="0aA', 1)
+        wire = bytes(wire)
+        ours = readers[0](wire)
+        assert readers[0](wire, sorted(rng.sample(range(1, len(wire)), 4))) == ours
+        if ours is not None:
+            accepted += 1
+            theirs = [found for read in readers[1:] if (found := read(wire))]
+            assert theirs or SPACED_EXTENSION.search(wire), wire
+            for found in theirs:
+                # h11 normalises the values of framing fields, so those are judged by the body.
+                assert replace(found, fields=[]) == replace(ours, fields=[]), wire
+                assert [name for name, _ in found.fields] == [name for name, _ in ours.fields]
+    assert 100 < accepted < 900
+
+
+READERS = read_ours, read_h11, read_llhttp
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_generated_requests_agree_however_split(seed):
     rng = random.Random(seed)
     for _ in range(25):
         message, wire = generate(rng)
-        places = range(1, len(wire))
-        for cuts in [(), places, sorted(rng.sample(places, 4))]:
-            assert read_ours(wire, cuts) == message
-            assert read_h11(wire, cuts) == message
-            assert read_llhttp(wire, cuts) == message
-        for cut in places:
-            assert read_ours(wire, [cut]) == message
+        assert_all_agree(rng, message, wire, READERS)
         reader = LlhttpReader()
         reader.parser.feed_data(wire)
         assert parse_head(wire).keep_alive == reader.keep_alive
@@ -168,23 +194,7 @@ def test_generated_requests_agree_however_split(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_requests_are_never_read_differently(seed):
-    rng, accepted = random.Random(seed), 0
-    for _ in range(1000):
-        wire = bytearray(generate(rng)[1])
-        place = rng.randrange(len(wire))
-        wire[place : place + rng.randint(0, 1)] = text(rng, b'\r\n\t\0\x7f\xff :;,="0aA', 1)
-        wire = bytes(wire)
-        ours = read_ours(wire)
-        assert read_ours(wire, sorted(rng.sample(range(1, len(wire)), 4))) == ours
-        if ours is not None:
-            accepted += 1
-            theirs = [found for found in (read_h11(wire), read_llhttp(wire)) if found]
-            assert theirs or SPACED_EXTENSION.search(wire), wire
-            for found in theirs:
-                # h11 normalises the values of framing fields, so those are judged by the body.
-                assert replace(found, fields=[]) == replace(ours, fields=[]), wire
-                assert [name for name, _ in found.fields] == [name for name, _ in ours.fields]
-    assert 100 < accepted < 900
+    assert_damage_is_read_alike(random.Random(seed), generate, READERS)
 
 
 def request(fields=b"", body=b"", line=b"POST / HTTP/1.1", host=b"Host: a\r\n"):

@@ -19,10 +19,11 @@ from http_layer import (
     split_fields,
 )
 from test_http_peers import (
-    SPACED_EXTENSION,
     VALUE_BYTES,
     LlhttpReader,
     Message,
+    assert_all_agree,
+    assert_damage_is_read_alike,
     chunked,
     random_fields,
     section,
@@ -215,18 +216,15 @@ def generate(rng):
     return message, interim + line + section(rng, message.fields) + body
 
 
+READERS = read_ours, read_h11, read_llhttp
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_generated_responses_agree_however_split(seed):
     rng = random.Random(seed)
     for _ in range(25):
         message, wire = generate(rng)
-        places = range(1, len(wire))
-        for cuts in [(), places, sorted(rng.sample(places, 4))]:
-            assert read_ours(wire, cuts) == message
-            assert read_h11(wire, cuts) == message
-            assert read_llhttp(wire, cuts) == message
-        for cut in places:
-            assert read_ours(wire, [cut]) == message
+        assert_all_agree(rng, message, wire, READERS)
         if not (head := parse_response(wire)).interim:
             reader = LlhttpResponseReader()
             reader.parser.feed_data(wire)
@@ -235,22 +233,7 @@ def test_generated_responses_agree_however_split(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_responses_are_never_read_differently(seed):
-    rng, accepted = random.Random(seed), 0
-    for _ in range(1000):
-        wire = bytearray(generate(rng)[1])
-        place = rng.randrange(len(wire))
-        wire[place : place + rng.randint(0, 1)] = text(rng, b'\r\n\t\0\x7f\xff :;,="0aA', 1)
-        wire = bytes(wire)
-        ours = read_ours(wire)
-        assert read_ours(wire, sorted(rng.sample(range(1, len(wire)), 4))) == ours
-        if ours is not None:
-            accepted += 1
-            theirs = [found for found in (read_h11(wire), read_llhttp(wire)) if found]
-            assert theirs or SPACED_EXTENSION.search(wire), wire
-            for found in theirs:
-                assert replace(found, fields=[]) == replace(ours, fields=[]), wire
-                assert [name for name, _ in found.fields] == [name for name, _ in ours.fields]
-    assert 100 < accepted < 900
+    assert_damage_is_read_alike(random.Random(seed), generate, READERS)
 
 
 # Every deliberate difference in a head, and who accepts it. Those in chunks are the same as for

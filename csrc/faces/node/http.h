@@ -65,7 +65,13 @@ int pnl_outgoing_setup(PyObject *module, pnl_state *state);
 int pnl_outgoing_check_uncommitted(pnl_outgoing *message);
 /* A body that disagrees with its Content-Length would corrupt the messages after it. */
 int pnl_outgoing_check_length(const pnl_outgoing *message, uint64_t total, bool last);
-int pnl_outgoing_refuse_late_write(void);
+/* Commits the head, and checks that the body may grow to `total` bytes. */
+typedef int (*pnl_outgoing_prepare)(pnl_outgoing *message, uint64_t total, bool last);
+/* A stream's `admit`. */
+int pnl_outgoing_admit(pnl_stream *stream, PyObject *chunk, bool last,
+                       pnl_outgoing_prepare prepare);
+/* Ends the operation that was waiting for its bytes to go out. */
+int pnl_outgoing_flushed(pnl_stream *stream);
 int pnl_outgoing_source_failed(pnl_stream *stream, PyObject *error);
 /* Each name replaces what was set before, but may itself come more than once. */
 int pnl_outgoing_merge(pnl_outgoing *message, PyObject *headers);
@@ -81,7 +87,6 @@ static inline pnl_http_span pnl_outgoing_trailers(const pnl_outgoing *message)
 /* http_response.c */
 int pnl_response_setup(PyObject *module, pnl_state *state);
 pnl_response *pnl_response_new(pnl_request *request);
-int pnl_response_flushed(pnl_response *response);
 
 /* http_fields.c: between field lines and Python. */
 /* A dict with lower-cased names, where repeats are joined by Node's rules. */

@@ -42,23 +42,19 @@ static int commit(request *self, int64_t length)
     return 0;
 }
 
-static int request_admit(pnl_stream *stream, PyObject *chunk, bool last)
+static int prepare(pnl_outgoing *message, uint64_t total, bool last)
 {
-    request *self = (request *)stream;
-    if (stream->destroyed && !stream->writer.finished && !stream->destroyed_by_user)
-        return 1;
-    if (self->ended_by_user && chunk != NULL)
-        return pnl_outgoing_refuse_late_write();
-    if (self->ended_by_user || stream->destroyed)
-        return 0;
-    uint64_t total = self->accepted + (chunk ? (uint64_t)PyBytes_GET_SIZE(chunk) : 0);
+    request *self = (request *)message;
     if ((!self->committed && commit(self, last ? (int64_t)total : -1) < 0) ||
-        pnl_outgoing_check_length((pnl_outgoing *)self, total, last) < 0)
+        pnl_outgoing_check_length(message, total, last) < 0)
         return -1;
-    self->accepted = total;
-    self->ended_by_user = last;
     self->streamed |= !last;
     return 0;
+}
+
+static int request_admit(pnl_stream *stream, PyObject *chunk, bool last)
+{
+    return pnl_outgoing_admit(stream, chunk, last, prepare);
 }
 
 static bool has_all_content(const request *self)
@@ -96,9 +92,7 @@ int pnl_client_request_proceed(request *self)
         return pnl_stream_end_raised(stream, pnl_stream_destroy);
     if (connection != NULL ? !pnl_http_client_is_sent(connection) : !self->delivered)
         return 0;
-    if (stream->writer.writing)
-        return pnl_writable_written(stream, NULL);
-    return stream->writer.finalizing ? pnl_writable_finalized(stream, NULL) : 0;
+    return pnl_outgoing_flushed(stream);
 }
 
 static int start(pnl_stream *stream)

@@ -19,10 +19,29 @@ int pnl_outgoing_check_length(const pnl_outgoing *self, uint64_t total, bool las
                                    (unsigned long long)head->length, (unsigned long long)total));
 }
 
-int pnl_outgoing_refuse_late_write(void)
+int pnl_outgoing_admit(pnl_stream *stream, PyObject *chunk, bool last, pnl_outgoing_prepare prepare)
 {
-    return pnl_raise(
-        pnl_error_new(PyExc_RuntimeError, "ERR_STREAM_WRITE_AFTER_END", "write after end"));
+    pnl_outgoing *self = (pnl_outgoing *)stream;
+    if (stream->destroyed && !stream->writer.finished && !stream->destroyed_by_user)
+        return 1;
+    if (self->ended_by_user && chunk != NULL)
+        return pnl_raise(
+            pnl_error_new(PyExc_RuntimeError, "ERR_STREAM_WRITE_AFTER_END", "write after end"));
+    if (self->ended_by_user || stream->destroyed)
+        return 0;
+    uint64_t total = self->accepted + (chunk ? (uint64_t)PyBytes_GET_SIZE(chunk) : 0);
+    if (prepare(self, total, last) < 0)
+        return -1;
+    self->accepted = total;
+    self->ended_by_user = last;
+    return 0;
+}
+
+int pnl_outgoing_flushed(pnl_stream *stream)
+{
+    if (stream->writer.writing)
+        return pnl_writable_written(stream, NULL);
+    return stream->writer.finalizing ? pnl_writable_finalized(stream, NULL) : 0;
 }
 
 int pnl_outgoing_source_failed(pnl_stream *stream, PyObject *error)

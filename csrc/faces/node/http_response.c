@@ -28,29 +28,20 @@ static int commit(pnl_response *self, PyObject *extra)
     return -1;
 }
 
-static int check_length(pnl_response *self, uint64_t total, bool last)
+static int prepare(pnl_outgoing *message, uint64_t total, bool last)
 {
+    pnl_response *self = (pnl_response *)message;
+    if (!self->committed && commit(self, NULL) < 0)
+        return -1;
     if (!pnl_http_status_has_body(self->head.status) ||
         self->request->method_index == PNL_HTTP_HEAD)
         return 0;
-    return pnl_outgoing_check_length((pnl_outgoing *)self, total, last);
+    return pnl_outgoing_check_length(message, total, last);
 }
 
 static int response_admit(pnl_stream *stream, PyObject *chunk, bool last)
 {
-    pnl_response *self = (pnl_response *)stream;
-    if (stream->destroyed && !stream->writer.finished && !stream->destroyed_by_user)
-        return 1;
-    if (self->ended_by_user && chunk != NULL)
-        return pnl_outgoing_refuse_late_write();
-    if (self->ended_by_user || stream->destroyed)
-        return 0;
-    uint64_t total = self->accepted + (chunk ? (uint64_t)PyBytes_GET_SIZE(chunk) : 0);
-    if ((!self->committed && commit(self, NULL) < 0) || check_length(self, total, last) < 0)
-        return -1;
-    self->accepted = total;
-    self->ended_by_user = last;
-    return 0;
+    return pnl_outgoing_admit(stream, chunk, last, prepare);
 }
 
 static int send_head(pnl_response *self, pnl_http_connection *connection)
@@ -64,7 +55,7 @@ static int send_head(pnl_response *self, pnl_http_connection *connection)
     return status;
 }
 
-/* An operation that cannot end now is ended by pnl_response_flushed, or by the coming abort. */
+/* An operation that cannot end now is ended by pnl_outgoing_flushed, or by the coming abort. */
 static int response_write(pnl_stream *stream, PyObject *const *chunks, Py_ssize_t count)
 {
     pnl_response *self = (pnl_response *)stream;
@@ -87,14 +78,6 @@ static int response_final(pnl_stream *stream)
     if (send_head(self, connection) < 0 || pnl_http_send_end(connection, trailers) < 0)
         return -1;
     return pnl_http_is_sent(connection) ? pnl_writable_finalized(stream, NULL) : 0;
-}
-
-int pnl_response_flushed(pnl_response *self)
-{
-    pnl_stream *stream = &self->stream;
-    if (stream->writer.writing)
-        return pnl_writable_written(stream, NULL);
-    return stream->writer.finalizing ? pnl_writable_finalized(stream, NULL) : 0;
 }
 
 static int release(pnl_response *self, pnl_http_connection *connection)

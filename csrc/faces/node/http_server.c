@@ -173,7 +173,7 @@ static void on_body_end(connection *self)
 
 static int go_on_writing(pnl_loop *Py_UNUSED(loop), PyObject *response, PyObject *Py_UNUSED(none))
 {
-    return pnl_response_flushed((pnl_response *)response);
+    return pnl_outgoing_flushed((pnl_stream *)response);
 }
 
 static void on_flushed(connection *self)
