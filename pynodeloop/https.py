@@ -35,6 +35,10 @@ class Agent(http.Agent):
     def _admit(self, request: ClientRequest, origin: Origin, options: dict[str, Any]) -> None:
         # As in Node, a Host header of the caller's is the name to ask for and to check.
         host = request.get_header("host")
+        if isinstance(host, list | tuple) and host:
+            host = host[0]
+        if isinstance(host, bytes):
+            host = host.decode("latin-1")
         if isinstance(host, str) and host != origin.host and "servername" not in self._options:
             options = {"servername": split_url(f"https://{host}")[0].hostname} | options
         super()._admit(request, origin, options)

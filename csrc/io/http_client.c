@@ -43,6 +43,13 @@ static int stand_idle(client *self)
     return pnl_wire_set_silence_limit(self->wire, self->terms.idle_limit);
 }
 
+/* TLS knows of an alert behind the response before the wire has acted on it. */
+static bool may_say_more(const pnl_wire *wire)
+{
+    return pnl_wire_is_open(wire) && !wire->at_eof &&
+           !(wire->tls != NULL && (wire->tls->peer_closed || wire->tls->failed));
+}
+
 /* Ends an exchange whose response has been read, unless its request should go on. */
 static int try_release(client *self)
 {
@@ -50,8 +57,7 @@ static int try_release(client *self)
     bool delivered = self->body_sent && wire->backlog == 0 && wire->error == 0;
     if (self->phase != PNL_CLIENT_SENDING || !(delivered || self->declined))
         return 0;
-    bool reusable =
-        delivered && self->terms.idle_limit > 0 && pnl_wire_is_open(wire) && !wire->at_eof;
+    bool reusable = delivered && self->terms.idle_limit > 0 && may_say_more(wire);
     PyObject *exchange = self->exchange; /* held by invoke() */
     pnl_http_client_detach(self);
     if (!reusable)
@@ -199,8 +205,8 @@ static void on_end(PyObject *owner)
 {
     client *self = (client *)owner;
     /* RFC 9112 9.8: without TLS's own farewell, anybody on the way could have cut it short. */
-    bool is_genuine = self->wire->tls == NULL || self->wire->tls->peer_closed;
-    if (self->phase == PNL_CLIENT_AT_BODY && self->ends_at_close && is_genuine)
+    if (self->phase == PNL_CLIENT_AT_BODY && self->ends_at_close &&
+        !pnl_wire_is_truncated(self->wire))
         invoke(self, end_at_close, self, NULL);
     else if (self->phase != PNL_CLIENT_SENDING) /* a server may go on reading after it has ended */
         hang_up(self);
@@ -301,7 +307,7 @@ pnl_http_client *pnl_http_client_new(pnl_wire *wire, const pnl_http_client_face 
 
 bool pnl_http_client_is_ready(client *self)
 {
-    if (self->phase != PNL_CLIENT_IDLE || !pnl_wire_is_open(self->wire) || self->wire->at_eof)
+    if (self->phase != PNL_CLIENT_IDLE || !may_say_more(self->wire))
         return false;
     uint64_t idle_time = self->reused ? pnl_now() - self->idle_since : 0;
     if (idle_time < UNCHECKED_IDLE_TIME)

@@ -17,6 +17,7 @@ from ._response import Response
 _MOST_REDIRECTS = 20
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _FORBIDDEN_METHODS = frozenset({"CONNECT", "TRACE", "TRACK"})
+_URL_PARTS = ("host", "hostname", "path", "port")  # to net.connect, a path is a Unix socket
 _VISIBLE_ASCII = bytes(range(0x20, 0x7F))
 
 _CODINGS = "gzip, deflate"
@@ -114,6 +115,10 @@ class _Fetch:
             raise invalid_value("redirect", "'follow', 'manual' or 'error'", self.mode)
         if not isinstance(method, str):
             raise invalid_type("method", "a str", method)
+        for name in self.options:
+            if name in _URL_PARTS:
+                error = TypeError(f"fetch takes {name} from the URL, and not as an option")
+                raise coded(error, "ERR_INVALID_ARG_VALUE")
         self.origin, self.path = _split(url)
         self.method, self.headers = method.upper(), headers
         if self.method in _FORBIDDEN_METHODS:

@@ -30,7 +30,7 @@ def _frozen(name: str, value: Any) -> Hashable:
         return tuple(_frozen(name, item) for item in value)
     if not isinstance(value, Hashable):
         raise invalid_type(f"the connection option {name}", "immutable or a list", value)
-    return value
+    return type(value), value  # 0 equals False, but only False turns a check off
 
 
 class Agent:

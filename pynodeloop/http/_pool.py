@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Protocol
 
-from .._errors import coded
+from .._errors import coded, invalid_type
 from .._native import ClientRequest, Socket, TLSSocket
 
 
@@ -69,6 +69,8 @@ class Pool:
         """Open a socket for the request."""
         try:
             socket = self._dial()
+            if not isinstance(socket, Socket):
+                raise invalid_type("the result of create_connection", "a net.Socket", socket)
         except BaseException:
             self._vanish_if_empty()
             raise

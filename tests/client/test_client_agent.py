@@ -15,6 +15,7 @@ from client_tools import (
     SILENCE,
     body_of,
     count_sockets,
+    describe,
     failure_of,
     reply,
     response_to,
@@ -22,7 +23,7 @@ from client_tools import (
 from raw_http import until
 
 import pynodeloop as node
-from pynodeloop import http, https, net
+from pynodeloop import http, https, net, tls
 
 
 def count(sockets):
@@ -283,3 +284,41 @@ async def test_an_unsized_body_needs_the_tls_farewell(mock, authority, trusted):
     server.writers[1].transport.abort()
     with pytest.raises(ConnectionResetError):
         await bodies[1]
+
+
+async def test_equal_values_of_different_types_share_no_pool(serve, identity, agent):
+    url, pool = serve(describe, **identity).url, agent(https.Agent)
+    await body_of(https.get(url, agent=pool, reject_unauthorized=False))
+    with pytest.raises(ssl.SSLCertVerificationError):
+        await body_of(https.get(url, agent=pool, reject_unauthorized=0))
+
+
+@pytest.mark.parametrize("host", ["other.test", b"other.test", ["other.test"]])
+async def test_any_form_of_host_is_the_name_to_check(serve, identity, trusted, agent, host):
+    options = {"agent": agent(https.Agent), "ca": trusted, "headers": {"Host": host}}
+    with pytest.raises(ssl.SSLCertVerificationError, match=r"other\.test"):
+        await body_of(https.get(serve(describe, **identity).url, **options))
+
+
+async def test_a_closing_alert_behind_the_response_spends_the_connection(
+    identity, trusted, agent, stack
+):
+    def answer(connection):
+        connection.on("error", lambda: None).once("data", lambda: connection.end(reply(b"a")))
+
+    server = await stack.enter_async_context(tls.create_server(answer, **identity).listen(0))
+    url = f"https://127.0.0.1:{server.address().port}"
+    pool = agent(https.Agent, ca=trusted, max_sockets=1)
+    requests = [https.request(url, method="POST", agent=pool).end("b") for _ in range(3)]
+    assert await asyncio.gather(*map(body_of, requests)) == [b"a"] * 3
+
+
+async def test_create_connection_must_give_a_socket(agent):
+    class Forgetful(http.Agent):
+        def create_connection(self, **options):
+            pass
+
+    pool = agent(Forgetful, max_sockets=1)
+    for _ in range(2):
+        with pytest.raises(TypeError, match="result of create_connection"):
+            http.get(agent=pool)

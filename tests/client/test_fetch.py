@@ -329,3 +329,11 @@ async def test_cancelling_the_last_waiter_stops_the_request(mock):
         async with asyncio.timeout(0.005):
             await node.fetch(server.url)
     await server.all_closed()
+
+
+@pytest.mark.parametrize("name", ["host", "path", "port"])
+async def test_only_the_url_says_where_a_request_goes(mock, tmp_path, name):
+    server = await mock(reply())
+    value = {"host": "127.0.0.1", "path": str(tmp_path / "a"), "port": server.port}[name]
+    with pytest.raises(TypeError, match=f"takes {name} from the URL"):
+        await node.fetch(server.url, **{name: value})
