@@ -40,6 +40,10 @@ def _accept_key(key: str) -> str:
     return base64.b64encode(digest).decode()
 
 
+def _items(value: str) -> list[str]:
+    return [item.strip(" \t") for item in value.split(",")]
+
+
 def _are_protocols(names: Sequence[str]) -> bool:
     are_tokens = all(isinstance(name, str) and _is_token(name) for name in names)
     return are_tokens and len(set(names)) == len(names)
@@ -58,7 +62,7 @@ def check_request(request: IncomingMessage) -> list[str]:
         known = {"Sec-WebSocket-Version": _VERSION}
         raise HandshakeError(f"Sec-WebSocket-Version must be {_VERSION}", 400, known)
     offer = headers.get("sec-websocket-protocol")
-    protocols = [] if offer is None else [name.strip(" \t") for name in offer.split(",")]
+    protocols = [] if offer is None else _items(offer)
     if not _are_protocols(protocols):
         raise HandshakeError("Sec-WebSocket-Protocol is invalid", 400)
     return protocols
@@ -90,10 +94,14 @@ def format_refusal(error: HandshakeError) -> bytes:
         raise invalid_value("the status of a refusal", "from 300 to 599", status)
     reason = http_status_reason(status)
     body = (str(error) or reason).encode()
-    headers = {"content-type": "text/plain; charset=utf-8"}
-    headers |= {name.lower(): str(value) for name, value in error.headers.items()}
+    headers: dict[str, object] = {"content-type": "text/plain; charset=utf-8"}
+    headers |= {name.lower(): value for name, value in error.headers.items()}
     headers |= {"connection": "close", "content-length": str(len(body))}
-    fields = (f"{name}: {value}" for name, value in headers.items())
+    fields = (
+        f"{name}: {item}"
+        for name, value in headers.items()
+        for item in (value if isinstance(value, list | tuple) else [value])
+    )
     return format_head([f"HTTP/1.1 {status} {reason}", *fields]) + body
 
 
@@ -121,6 +129,8 @@ def check_response(headers: Mapping[str, str], key: str, protocols: Sequence[str
     chosen = headers.get("sec-websocket-protocol")
     if headers.get("upgrade", "").lower() != "websocket":
         problem = "the server upgraded to something other than websocket"
+    elif "upgrade" not in _items(headers.get("connection", "").lower()):
+        problem = "the server's Connection does not say Upgrade"
     elif headers.get("sec-websocket-accept") != _accept_key(key):
         problem = "the server's Sec-WebSocket-Accept is wrong"
     elif "sec-websocket-extensions" in headers:

@@ -28,11 +28,14 @@ class Inbox:
         self._watches_listeners = False
         self._closing = False
         self._abandoned = False
+        self._overflowed = False
         self._ended = False
         self._error: BaseException | None = None
 
     def put(self, message: str | bytes) -> None:
-        """Emit a message, or keep it."""
+        """Emit a message, or keep it. Once one is dropped the rest are too, so none is skipped."""
+        if self._overflowed:
+            return
         emitter = self._emitter
         if not (self._messages or self.readers) and emitter.listener_count("message"):
             emitter.emit("message", message, type(message) is bytes)
@@ -41,6 +44,8 @@ class Inbox:
             self._size += len(message)
             self._wake()
             self.review()
+        else:
+            self._overflowed = True
 
     def review(self) -> None:
         """Act on a change in the messages, or in who wants them."""

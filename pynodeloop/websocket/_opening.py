@@ -37,7 +37,7 @@ class Opening:
         url: str,
         protocols: str | Iterable[str],
         *,
-        headers: Mapping[str, Any] | None = None,
+        headers: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None,
         origin: str | None = None,
         handshake_timeout: float = 30_000,
         **options: Any,
@@ -49,14 +49,16 @@ class Opening:
         self._protocols = _handshake.check_protocols(protocols)
         self._ended = False
         fields = _handshake.request_headers(self._key, self._protocols)
-        for name in headers or ():
-            if name.lower().startswith("sec-websocket-") or name.title() in fields:
-                raise invalid_value("headers", "without those of the handshake", name)
         if origin is not None:
             fields["Origin"] = origin
+        pairs = list(headers.items() if isinstance(headers, Mapping) else headers or ())
+        for given, _ in pairs:
+            name = given.decode("latin-1") if isinstance(given, bytes) else str(given)
+            if name.lower().startswith("sec-websocket-") or name.title() in fields:
+                raise invalid_value("headers", "without those of the handshake", name)
         request = https.request if target.protocol == "https:" else http.request
         options.setdefault("agent", False)
-        self._request = request(target, headers={**(headers or {}), **fields}, **options)
+        self._request = request(target, headers=[*pairs, *fields.items()], **options)
         self._request.on("upgrade", self._on_upgrade).on("response", self._on_response)
         self._request.on("error", self.abort).end()
         self._deadline = None

@@ -38,6 +38,7 @@ async def test_the_request_and_the_order_of_events():
         ([], {"sec_websocket_accept": "wrong"}, "Accept"),
         ([], {"sec_websocket_accept": None}, "Accept"),
         ([], {"upgrade": "h2c"}, "other than websocket"),
+        ([], {"connection": "keep-alive"}, "Connection"),
         ([], {"sec_websocket_extensions": "permessage-deflate"}, "extension"),
         ([], {"sec_websocket_protocol": "a"}, "not offered"),
         (["a"], {"sec_websocket_protocol": "b"}, "not offered"),
@@ -132,3 +133,10 @@ async def test_the_certificate_is_checked(credentials, ca):
 def test_wrong_arguments(url, options, words):
     with pytest.raises(ValueError, match=words):
         WebSocket(url, **options)
+
+
+@on_loop
+async def test_headers_may_be_pairs():
+    async with connecting(headers=[("X-A", "b"), (b"X-C", b"d")]) as (_, peer):
+        await peer.accept()
+    assert (peer.headers["X-A"], peer.headers["X-C"]) == ("b", "d")

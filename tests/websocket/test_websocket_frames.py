@@ -441,3 +441,26 @@ def test_a_closed_websocket_is_freed(side):
     reference = node.run(use())
     gc.collect()
     assert reference() is None
+
+
+@on_loop
+async def test_bytes_sent_as_text_must_be_utf_8():
+    async with pair("server") as (ws, peer):
+        with pytest.raises(UnicodeDecodeError):
+            ws.send(b"\xff", binary=False)
+        ws.send(b"\xc3", binary=False, fin=False)
+        ws.send(b"\xa9", binary=False)
+        assert [await peer.read_frame() for _ in range(2)] == [(TEXT, b"\xc3"), (MORE, b"\xa9")]
+
+
+@on_loop
+async def test_messages_after_close_have_no_gap():
+    async with pair("server") as (ws, peer):
+        ws.close()
+        pinged = node.Promise(lambda resolve: ws.once("ping", resolve))
+        await peer.send(b"".join(peer.frame(TEXT, b"%d" % n) for n in range(1100)))
+        await peer.send(peer.frame(PING))
+        await pinged
+        await peer.send(peer.frame(TEXT, b"1100") + peer.frame(CLOSE))
+        peer.half_close()
+        assert [int(message) async for message in ws] == list(range(1024))

@@ -336,3 +336,12 @@ async def test_our_client_is_told_of_a_refusal():
         with pytest.raises(HandshakeError, match="429") as caught:
             await WebSocket(url_of(server))
     assert (caught.value.status_code, caught.value.headers["retry-after"]) == (429, "5")
+
+
+@on_loop
+async def test_a_list_in_a_refusal_gives_a_line_each():
+    refuse = lambda info, done: done(False, 401, "", {"Set-Cookie": ["a=b", "c=d"]})  # noqa: E731
+    async with WebSocketServer(port=0, verify_client=refuse) as server:
+        with pytest.raises(HandshakeError) as caught:
+            await WebSocket(url_of(server))
+    assert caught.value.headers["set-cookie"] == ["a=b", "c=d"]

@@ -106,6 +106,14 @@ static int check_control(pnl_ws_opcode opcode, bool fin, Py_ssize_t size)
                                    "a ping or a pong carries at most 125 bytes, not %zd", size));
 }
 
+/* A peer must close on text that is not UTF-8. A fragment may end inside a character. */
+static int check_text(const pnl_framer *self, pnl_ws_opcode opcode, bool fin, PyObject *payload)
+{
+    if (opcode != PNL_WS_TEXT || !fin || self->sending_message)
+        return 0;
+    return pnl_discard(PyUnicode_FromEncodedObject(payload, NULL, NULL));
+}
+
 static PyObject *framer_send(pnl_framer *self, PyObject *const *args, Py_ssize_t count)
 {
     long opcode = count == 4 ? PyLong_AsLong(args[0]) : -1;
@@ -120,7 +128,8 @@ static PyObject *framer_send(pnl_framer *self, PyObject *const *args, Py_ssize_t
         return NULL;
     PyObject *payload = pnl_bytes_from(args[1], "data");
     int has_room = -1;
-    if (payload != NULL && check_control(opcode, fin, PyBytes_GET_SIZE(payload)) == 0)
+    if (payload != NULL && check_control(opcode, fin, PyBytes_GET_SIZE(payload)) == 0 &&
+        (PyUnicode_Check(args[1]) || check_text(self, opcode, fin, payload) == 0))
         has_room = write_frame(self, opcode, fin, payload, callback);
     Py_XDECREF(payload);
     if (has_room < 0 || (!has_room && pnl_framer_uncork(self) < 0))
