@@ -254,6 +254,13 @@ void pnl_tls_free(pnl_tls *tls)
     PyMem_Free(tls);
 }
 
+/* SSL_get_error needs an empty queue. Looking costs a fraction of what clearing does. */
+static void clear_errors(void)
+{
+    if (ERR_peek_error() != 0)
+        ERR_clear_error();
+}
+
 static void note_outcome(pnl_tls *tls, int result)
 {
     int outcome = SSL_get_error(tls->ssl, result);
@@ -305,7 +312,7 @@ size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, s
     size_t total = 0;
     tls->input = input;
     tls->input_size = size;
-    ERR_clear_error();
+    clear_errors();
     if (!tls->established)
         shake_hands(tls);
     /* Asking when nothing is left would only cost an allocation. */
@@ -326,7 +333,7 @@ void pnl_tls_write(pnl_tls *tls, const char *plain, size_t size)
     size_t written;
     if (tls->failed)
         return;
-    ERR_clear_error();
+    clear_errors();
     if (!SSL_write_ex(tls->ssl, plain, size, &written)) {
         note_outcome(tls, 0);
         tls->failed = true;

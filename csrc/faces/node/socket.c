@@ -8,6 +8,14 @@ static bool is_reader(const pnl_socket *self)
     return self->wire != NULL && self->wire->reader.owner == (PyObject *)self;
 }
 
+static int call_method(PyObject *object, PyObject *name)
+{
+    Py_INCREF(object); /* a dialer can be dropped by its own method */
+    int status = pnl_discard(PyObject_CallMethodNoArgs(object, name));
+    Py_DECREF(object);
+    return status;
+}
+
 static int socket_read(pnl_stream *stream, Py_ssize_t Py_UNUSED(size))
 {
     pnl_socket *self = (pnl_socket *)stream;
@@ -79,7 +87,7 @@ static int socket_destroy(pnl_stream *stream, PyObject *error)
     PyObject *dialer = self->dialer;
     self->dialer = NULL;
     Py_CLEAR(self->held);
-    int status = dialer ? pnl_discard(PyObject_CallMethod(dialer, "cancel", NULL)) : 0;
+    int status = dialer ? call_method(dialer, PNL_NAME(self, cancel)) : 0;
     Py_XDECREF(dialer);
     if (self->wire != NULL && !self->wire->released) {
         status |= pnl_wire_flush(self->wire); /* earlier responses may be staged there */
@@ -94,7 +102,7 @@ static int socket_abandon(pnl_stream *stream)
 {
     if (!stream->writer.exists || stream->writer.finished)
         return pnl_stream_destroy(stream, NULL);
-    return pnl_discard(PyObject_CallMethod((PyObject *)stream, "destroy_soon", NULL));
+    return call_method((PyObject *)stream, PNL_NAME(stream, destroy_soon));
 }
 
 /* The peer's end has ended our side too. A write after that is no mistake of the program's. */
@@ -200,11 +208,8 @@ static int tell_secured(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(ar
     pnl_socket *self = (pnl_socket *)target;
     if (self->dialer == NULL && is_reader(self) && pnl_socket_connected(self) < 0)
         return -1;
-    PyObject *dialer = Py_XNewRef(self->dialer);
-    int status = dialer ? pnl_discard(PyObject_CallMethod(dialer, "secured", NULL))
+    return self->dialer ? call_method(self->dialer, PNL_NAME(self, secured))
                         : pnl_notify(target, loop->state->names.secure, NULL);
-    Py_XDECREF(dialer);
-    return status;
 }
 
 static void on_secured(PyObject *owner)
@@ -307,7 +312,7 @@ int pnl_socket_apply_options(pnl_socket *self)
     pnl_socket_options options = self->options;
     pnl_wire *wire = self->wire;
     if (wire == NULL)
-        return self->dialer ? pnl_discard(PyObject_CallMethod(self->dialer, "configure", NULL)) : 0;
+        return self->dialer ? call_method(self->dialer, PNL_NAME(self, configure)) : 0;
     self->options.no_delay = self->options.keep_alive = 0;
     self->options.timeout_changed = false;
     if (!pnl_wire_is_open(wire))

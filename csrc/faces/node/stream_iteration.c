@@ -72,7 +72,8 @@ static int let_go(watch *self, pnl_stream *stream)
     /* First, since a "readable" listener would hold up a stream that discards the rest. */
     if (pnl_emitter_remove(stream, PNL_NAME(stream, readable), self->on_change) < 0 ||
         (self->abandons && !stream->reader.end_emitted &&
-         pnl_discard(PyObject_CallMethod((PyObject *)stream, "_abandon", NULL)) < 0))
+         pnl_discard(PyObject_CallMethodNoArgs((PyObject *)stream, PNL_NAME(stream, _abandon))) <
+             0))
         return -1;
     /* The error listener stays on a destroyed stream, whose last error must not be uncaught. */
     if (stream->destroyed)
