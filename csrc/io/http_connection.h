@@ -26,14 +26,17 @@ typedef struct {
     void (*aborted)(pnl_http_connection *, PyObject *exchange, PyObject *context);
     /* A bad or late request. Unless this writes to the wire, the error's status is sent. */
     void (*refused)(pnl_http_connection *, const pnl_http_error *error);
+    /* The wire's silence limit has passed, with or without an exchange. NULL closes the wire. */
+    void (*timed_out)(pnl_http_connection *);
 } pnl_http_face;
 
 typedef struct {
     pnl_service service;
     const pnl_http_face *face;
     /* In milliseconds; 0 is never. */
-    unsigned keep_alive_timeout, headers_timeout, request_timeout;
+    unsigned keep_alive_timeout, headers_timeout, request_timeout, timeout;
     unsigned max_header_size;
+    unsigned max_requests_per_socket; /* 0 for no limit */
     time_t date_second;
     char date[PNL_HTTP_DATE_SIZE];
 } pnl_http_service;
@@ -58,9 +61,11 @@ struct pnl_http_connection {
     pnl_http_body body;
     pnl_deferred wake_work;
     pnl_timer timer;
+    uint64_t requests;
+    size_t burst;         /* what the response has written since it last rested */
     uint16_t probe_delay; /* milliseconds */
     uint8_t phase, deadline;
-    bool pumping : 1, has_more_input : 1, has_served : 1, body_paused : 1, flush_queued : 1;
+    bool pumping : 1, has_more_input : 1, body_paused : 1, flush_queued : 1, resting : 1;
 
     /* Of the current exchange. */
     bool is_1_1 : 1, is_head : 1, client_closes : 1, keep_alive : 1, owes_continue : 1;
@@ -92,7 +97,17 @@ void pnl_http_cut(pnl_http_connection *connection);
 /* Leaves the wire to whoever attaches to it next. */
 void pnl_http_detach(pnl_http_connection *connection);
 
-/* http_output.c. After a send, a wire with a backlog calls `flushed` once that has gone. */
+/* Holds the response back until the loop's next turn. */
+void pnl_http_rest(pnl_http_connection *connection);
+
+/* Whether a response may go on after a send. Otherwise `flushed` or `aborted` is to come. */
+static inline bool pnl_http_is_sent(const pnl_http_connection *connection)
+{
+    return connection->wire->backlog == 0 && !connection->resting &&
+           pnl_wire_is_open(connection->wire);
+}
+
+/* http_output.c */
 
 /* `length` is that of the whole body, or -1 if that is not known yet. */
 int pnl_http_send_head(pnl_http_connection *connection, const pnl_http_head *head, int64_t length);
