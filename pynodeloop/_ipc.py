@@ -36,21 +36,8 @@ def _make_serializer(name: str) -> _Serializer:
         return _Serializer(pickle.dumps, pickle.loads)
     import json
 
-    # JSONEncoder makes one of these for every value, which costs more than a small message does.
-    visiting: dict[int, object] = {}
-    refuse, quote = json.JSONEncoder().default, json.encoder.encode_basestring_ascii
-    make_encoder = vars(json.encoder)["c_make_encoder"]
-    to_parts = make_encoder(visiting, refuse, quote, None, ":", ",", False, False, True)
-    parse = json.JSONDecoder().raw_decode
-
-    def encode(value: object) -> bytes:
-        try:
-            return "".join(to_parts(value, 0)).encode()
-        except BaseException:
-            visiting.clear()
-            raise
-
-    return _Serializer(encode, lambda data: parse(data.decode())[0])
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    return _Serializer(lambda value: encode(value).encode(), json.loads)
 
 
 def check_serialization(name: str) -> None:

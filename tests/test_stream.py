@@ -543,3 +543,12 @@ def test_finished_removes_its_listeners_on_request():
     stream.destroy()
     node.run()
     assert (calls, stream.event_names()) == (["ERR_STREAM_PREMATURE_CLOSE"], [])
+
+
+def test_chunks_go_on_after_a_listener_raised():
+    seen, errors = [], []
+    process.on("uncaughtException", lambda error: errors.append(type(error)))
+    source = Readable.from_([1, 0, 2])
+    source.on("data", lambda number: seen.append(2 // number)).on("end", lambda: seen.append("end"))
+    node.run()
+    assert (seen, errors) == ([2, 1, "end"], [ZeroDivisionError])

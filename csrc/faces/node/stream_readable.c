@@ -119,10 +119,22 @@ static int end_later(pnl_stream *stream)
     return pnl_tick(stream->loop, emit_end, stream, NULL);
 }
 
+static int go_on_flowing(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    return is_broken((pnl_stream *)target) ? 0 : flow((pnl_stream *)target);
+}
+
+/* A program that survives a listener's exception still gets the chunks after it. */
 static int emit_data(pnl_stream *stream, PyObject *chunk)
 {
     stream->reader.did_read = true;
-    return pnl_notify(stream, PNL_NAME(stream, data), chunk);
+    if (pnl_notify(stream, PNL_NAME(stream, data), chunk) == 0)
+        return 0;
+    PyObject *error = PyErr_GetRaisedException();
+    if (pnl_tick(stream->loop, go_on_flowing, stream, NULL) < 0)
+        PyErr_Clear();
+    PyErr_SetRaisedException(error);
+    return -1;
 }
 
 static int deliver(pnl_stream *stream, PyObject *chunk, bool in_front)
