@@ -19,18 +19,18 @@
     X(ChunkIterator)
 
 #define PNL_NAMES(X)                                                                               \
-    X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_asyncio_future_blocking)      \
-    X(_cancelled) X(_construct) X(_destroy) X(_end_unless_fresh) X(_final) X(_flush)               \
-    X(_has_asyncio_work) X(_input_kept) X(_on_message) X(_poll_selector) X(_read) X(_run)          \
-    X(_start_task_early) X(_transform) X(_write) X(_writev) X(aborted) X(add_done_callback)        \
-    X(app) X(append) X(base64) X(base64url) X(base_url) X(buffer) X(call_soon) X(cancel)           \
-    X(checkContinue) X(checkExpectation) X(clientError) X(close) X(configure) X(connect)           \
-    X(connection) X(context) X(data) X(decode) X(destroy_soon) X(done) X(drain) X(eager_start)     \
-    X(end) X(error) X(finish) X(flush) X(fulfilled) X(hex) X(line) X(loop) X(method) X(name)       \
-    X(newListener) X(open) X(original_url) X(params) X(pause) X(pipe) X(popleft) X(prefinish)      \
-    X(readable) X(ready) X(rejected) X(release) X(removeListener) X(request) X(response)           \
-    X(result) X(resume) X(secure) X(secured) X(session) X(sha1) X(socket) X(then) X(throw)         \
-    X(timeout) X(unpipe) X(upgrade) X(url) X(utf8) X(write)
+    X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_answer_for)                   \
+    X(_asyncio_future_blocking) X(_cancelled) X(_construct) X(_destroy) X(_end_unless_fresh)       \
+    X(_final) X(_flush) X(_handler_failed) X(_has_asyncio_work) X(_input_kept) X(_on_message)      \
+    X(_poll_selector) X(_read) X(_run) X(_start_task_early) X(_transform) X(_write) X(_writev)     \
+    X(aborted) X(add_done_callback) X(app) X(append) X(base64) X(base64url) X(base_url) X(buffer)  \
+    X(call_soon) X(cancel) X(checkContinue) X(checkExpectation) X(clientError) X(close)            \
+    X(configure) X(connect) X(connection) X(context) X(data) X(decode) X(destroy_soon) X(done)     \
+    X(drain) X(eager_start) X(end) X(error) X(finish) X(flush) X(fulfilled) X(hex) X(line)         \
+    X(loop) X(method) X(name) X(newListener) X(open) X(original_url) X(params) X(pause) X(pipe)    \
+    X(popleft) X(prefinish) X(readable) X(ready) X(rejected) X(release) X(removeListener)          \
+    X(request) X(response) X(result) X(resume) X(secure) X(secured) X(session) X(sha1) X(socket)   \
+    X(then) X(throw) X(timeout) X(unpipe) X(upgrade) X(url) X(utf8) X(write)
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \

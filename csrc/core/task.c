@@ -110,7 +110,7 @@ static int tell_scope(pnl_loop *loop, PyObject *error, PyObject *Py_UNUSED(argum
     int status = PyContextVar_Get(loop->state->error_scope, NULL, &scope);
     if (status < 0 || scope == NULL)
         return status;
-    status = pnl_discard(PyObject_CallMethod(scope, "_answer_for", "(O)", error));
+    status = pnl_discard(PyObject_CallMethodOneArg(scope, loop->state->names._answer_for, error));
     Py_DECREF(scope);
     return status;
 }

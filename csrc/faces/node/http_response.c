@@ -157,8 +157,8 @@ static PyObject *response_answer_for(pnl_response *self, PyObject *error)
     PyObject *was_cut_off = expected && !stream->destroyed_by_user ? Py_True : Py_False;
     PyObject *server = self->request->connection->service->service.server;
     if (pnl_stream_destroy(stream, error) < 0 ||
-        pnl_discard(PyObject_CallMethod(server, "_handler_failed", "OOO", error, self->request,
-                                        was_cut_off)) < 0)
+        pnl_discard(PyObject_CallMethodObjArgs(server, PNL_NAME(stream, _handler_failed), error,
+                                               self->request, was_cut_off, NULL)) < 0)
         return NULL;
     Py_RETURN_TRUE;
 }
