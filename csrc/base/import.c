@@ -18,9 +18,12 @@ PyObject *pnl_call_python(const char *module, const char *function, const char *
     PyObject *arguments = Py_VaBuildValue(format, values);
     va_end(values);
     PyObject *imported = arguments ? find_module(module) : NULL;
-    PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
+    /* Python's type cache would keep each fresh copy of the name. */
+    PyObject *name = imported ? PyUnicode_InternFromString(function) : NULL;
+    PyObject *callable = name ? PyObject_GetAttr(imported, name) : NULL;
     PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
     Py_XDECREF(callable);
+    Py_XDECREF(name);
     Py_XDECREF(imported);
     Py_XDECREF(arguments);
     return result;
