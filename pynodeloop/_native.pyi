@@ -666,7 +666,7 @@ class RouteTable:
 
 @final
 class Downstream:
-    def __await__(self) -> Generator[Any, None, None]: ...
+    def __await__(self) -> Generator[Any]: ...
 
 @final
 class Next:
