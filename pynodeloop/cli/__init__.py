@@ -1,5 +1,6 @@
 """The `pynodeloop` command. Each subcommand is imported only when it is asked for."""
 
+import importlib
 import os
 import sys
 
@@ -14,6 +15,12 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
        pynodeloop -v | --version
        pynodeloop -h | --help
 """
+
+# A subcommand's module in this package. Its `main(arguments)` gets the command line from the
+# subcommand's name on.
+_SUBCOMMANDS: dict[str, str] = {
+    # name: module
+}
 
 _USAGE_STATUS = 9  # Node's status for a bad argument
 
@@ -35,6 +42,8 @@ def main() -> None:
             run_code(code, arguments)
         case ["--", script, *arguments]:
             run_script(script, arguments)
+        case [name, *_] as arguments if name in _SUBCOMMANDS:
+            importlib.import_module(f".{_SUBCOMMANDS[name]}", __name__).main(arguments)
         case [script, *arguments] if not script.startswith("-"):
             run_script(script, arguments)
         case arguments:
