@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import types
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from .. import get_loop, process, run, spawn
 from ..process._stdio import READER_LEFT_STATUS, is_reader_leaving
@@ -49,6 +50,20 @@ def run_stdin(arguments: list[str]) -> NoReturn:
     _run_program(source, "<stdin>", new_main_module(""))
 
 
+def run_packed(*call: bytes) -> NoReturn:
+    """Call the first of these pickles with the others, as the main program, and exit."""
+    import pickle
+
+    def start() -> object:
+        function, *arguments = map(pickle.loads, call)
+        result = function(*arguments)
+        return result if asyncio.iscoroutine(result) else None
+
+    process.argv[:] = [sys.executable, *sys.argv]
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    _run_main(start)
+
+
 def new_main_module(import_directory: str) -> types.ModuleType:
     """Put an empty `__main__` in place of the command's own."""
     if not sys.flags.safe_path:
@@ -58,8 +73,16 @@ def new_main_module(import_directory: str) -> types.ModuleType:
 
 
 def _run_program(source: str | bytes, name: str, main: types.ModuleType) -> NoReturn:
+    def start() -> object:
+        code = compile(source, name, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        return eval(code, vars(main))
+
+    _run_main(start)
+
+
+def _run_main(start: Callable[[], Any]) -> NoReturn:
     try:
-        _evaluate(source, name, main)
+        _evaluate(start)
         run()
         while process.emit("beforeExit", process.exit_code or 0) and _run_if_busy():
             pass
@@ -83,10 +106,9 @@ def exit_as_asked(request: SystemExit) -> NoReturn:
     process.exit(1)
 
 
-def _evaluate(source: str | bytes, name: str, main: types.ModuleType) -> None:
-    code = compile(source, name, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+def _evaluate(start: Callable[[], Any]) -> None:
     try:
-        awaitable = eval(code, vars(main))
+        awaitable = start()
     except Exception as error:
         process.emit("uncaughtExceptionMonitor", error, "uncaughtException")
         if not process.emit("uncaughtException", error, "uncaughtException"):

@@ -1,0 +1,110 @@
+"""Packing a function, or any value, and running it in a new interpreter."""
+
+import marshal
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import invalid_type
+from .child_process import ChildProcess
+from .child_process._stdio import expand_stdio
+
+_DEEPEST_SEARCH = 6
+
+# The path is set before any import, since it may be the only way to find this package.
+_LAUNCH = """\
+import marshal, sys
+with open(int(sys.argv[1]), "rb") as file:
+    sys.path[:], sys.argv[:], *parcel = marshal.load(file)
+from pynodeloop.cli.script import run_packed
+run_packed(*parcel)
+"""
+
+
+class DataCloneError(TypeError):
+    """A value cannot be copied to a worker, or back from one."""
+
+    code = "ERR_DATA_CLONE"
+
+
+def pack(value: object, what: str) -> bytes:
+    """Return a pickle that holds the code of whatever another interpreter could not import.
+
+    `what` names the value in the error for one that cannot travel.
+    """
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        trail = "".join(f"{step}, " for step in _find_obstacle(value, cloudpickle.dumps))
+        raise DataCloneError(f"{what} cannot be copied: {trail}{error}") from None
+
+
+def _list_parts(value: object) -> dict[str, object]:
+    """Return what travels with a value, by a phrase for each."""
+    import inspect
+
+    if inspect.isfunction(value):
+        try:
+            captured = inspect.getclosurevars(value)
+        except ValueError:  # a variable that is not yet bound
+            return {}
+        variables = {**captured.globals, **captured.nonlocals}
+        return {f"{value.__name__}() uses {name!r}": part for name, part in variables.items()}
+    if inspect.ismethod(value):
+        return {f"{value.__name__}() belongs to a {type(value.__self__).__name__}": value.__self__}
+    if isinstance(value, dict):
+        return {f"the key {key!r}": part for key, part in value.items()}
+    attributes = getattr(value, "__dict__", {})
+    return {f"its attribute {name!r}": part for name, part in attributes.items()}
+
+
+def _find_obstacle(value: object, dumps: Callable[[object], object]) -> list[str]:
+    """Return the steps from a value to the part of it that cannot be pickled."""
+
+    def is_stuck(part: object) -> bool:
+        try:
+            dumps(part)
+        except Exception:
+            return True
+        return False
+
+    trail: list[str] = []
+    visited = {id(value)}
+    while len(trail) < _DEEPEST_SEARCH:
+        for step, part in _list_parts(value).items():
+            if id(part) not in visited and is_stuck(part):
+                trail.append(step)
+                visited.add(id(part))
+                value = part
+                break
+        else:
+            break
+    return trail
+
+
+class Shipment:
+    """A call that is packed once, and can be made in any number of new interpreters."""
+
+    def __init__(self, function: Callable[..., object], *args: object) -> None:
+        if not callable(function):
+            raise invalid_type("fn", "a function", function)
+        call = [pack(function, "the function"), *(pack(arg, "an argument") for arg in args)]
+        # An entry is made absolute because the child may be given another directory.
+        path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+        self._parcel = marshal.dumps((path, list(map(str, sys.argv)), *call))
+
+    def spawn(self, *, stdio: object = "inherit", **options: Any) -> ChildProcess:
+        """Make the call in a child, which then runs its loop as the `pynodeloop` command does.
+
+        `stdio` and the other options are those of `child_process.fork`.
+        """
+        entries = [*expand_stdio(stdio), "ipc"] if isinstance(stdio, str) else expand_stdio(stdio)
+        arguments = ["-c", _LAUNCH, str(len(entries))]
+        child = ChildProcess(sys.executable, arguments, stdio=[*entries, "pipe"], **options)
+        if (stream := child.stdio[-1]) is not None:
+            # A child that dies before it has read this says so by its exit.
+            stream.on("error", lambda _: None).resume().end(self._parcel)
+        return child
