@@ -16,6 +16,10 @@ _THREAD_CHECK_SECONDS = 0.25
 class Loop(InheritedLoop):
     """An event loop with Node's phases. It is an asyncio loop too, whose methods take seconds."""
 
+    # A test's clock sets these along with `_fake_time`.
+    _fake_epoch: int
+    _fake_wait: Callable[[int], None]
+
     def __init__(self) -> None:
         self._waits_for_asyncio = True
         self._thread_check: Timeout | None = None

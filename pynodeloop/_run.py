@@ -26,6 +26,9 @@ def get_loop() -> Loop:
 
 def now() -> int:
     """Return the milliseconds since 1970, as `Date.now()` does."""
+    loop = _native.existing_loop()
+    if loop is not None and loop._fake_time:
+        return (loop._fake_time + cast(Loop, loop)._fake_epoch) // 1_000_000
     return time.time_ns() // 1_000_000
 
 

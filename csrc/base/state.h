@@ -21,7 +21,7 @@
 #define PNL_NAMES(X)                                                                               \
     X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_answer_for)                   \
     X(_asyncio_future_blocking) X(_cancelled) X(_construct) X(_destroy) X(_end_unless_fresh)       \
-    X(_final) X(_flush) X(_handler_failed) X(_has_asyncio_work) X(_input_kept) X(_on_message)      \
+    X(_final) X(_flush) X(_handler_failed) X(_fake_wait) X(_has_asyncio_work) X(_input_kept) X(_on_message)      \
     X(_poll_selector) X(_read) X(_run) X(_start_task_early) X(_transform) X(_write) X(_writev)     \
     X(aborted) X(add_done_callback) X(app) X(append) X(base64) X(base64url) X(base_url) X(buffer)  \
     X(call_soon) X(cancel) X(checkContinue) X(checkExpectation) X(clientError) X(close)            \

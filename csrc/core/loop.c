@@ -326,6 +326,7 @@ static PyMemberDef members[] = {
     {"_stop_when_idle", T_BOOL, offsetof(pnl_loop, stop_when_idle), 0, NULL},
     {"_spawned", T_OBJECT_EX, offsetof(pnl_loop, tasks), READONLY, NULL},
     {"_used", T_BOOL, offsetof(pnl_loop, used), READONLY, NULL},
+    {"_fake_time", T_ULONGLONG, offsetof(pnl_loop, fake_time), 0, NULL},
     {"turns", T_UINT, offsetof(pnl_loop, turn), READONLY, "How many turns the loop has begun."},
     {0},
 };

@@ -45,6 +45,7 @@ typedef struct pnl_loop {
     PyObject *entered_context;              /* borrowed: the one that pnl_invoke entered */
 
     pnl_timer_queue timers;
+    unsigned long long fake_time;      /* what a test's clock shows, in nanoseconds; otherwise 0 */
     pnl_link pending, polled, closing; /* of pnl_deferred */
     pnl_link at_close;                 /* of pnl_deferred that run only when the loop closes */
     pnl_link immediates;
@@ -86,6 +87,12 @@ bool pnl_loop_has_work(const pnl_loop *loop);
 static inline uint64_t pnl_now(void)
 {
     return uv_hrtime();
+}
+
+/* The clock of the loop's timers, which a test may have replaced. */
+static inline uint64_t pnl_loop_now(const pnl_loop *loop)
+{
+    return loop->fake_time ? loop->fake_time : pnl_now();
 }
 
 static inline void pnl_loop_attach(pnl_loop *loop)

@@ -1,5 +1,6 @@
 #include "core/thread.h"
 
+#include "base/errors.h"
 #include "core/pool.h"
 
 #define CAPSULE_NAME "pynodeloop.thread"
@@ -155,7 +156,24 @@ static PyObject *existing_loop(PyObject *module, PyObject *Py_UNUSED(ignored))
     return Py_NewRef(usable(loop) ? (PyObject *)loop : Py_None);
 }
 
+static PyObject *swap_default_loop(PyObject *module, PyObject *loop)
+{
+    pnl_state *state = pnl_state_of(module);
+    if (loop != Py_None && !PyObject_TypeCheck(loop, state->types.Loop)) {
+        pnl_raise_type("loop", "a Loop", loop);
+        return NULL;
+    }
+    thread_loops *loops = get_thread_loops(state);
+    if (loops == NULL)
+        return NULL;
+    pnl_loop *old = loops->fallback;
+    loops->fallback = loop == Py_None ? NULL : (pnl_loop *)Py_NewRef(loop);
+    return old == NULL || pnl_loop_inherited(old) ? Py_NewRef(Py_None) : (PyObject *)old;
+}
+
 static PyMethodDef functions[] = {
+    {"swap_default_loop", swap_default_loop, METH_O,
+     "swap_default_loop(loop, /)\n--\n\nSet this thread's default loop, and return the old one."},
     {"current_loop", current_loop, METH_NOARGS,
      "current_loop()\n--\n\nThe running loop, otherwise this thread's default one."},
     {"existing_loop", existing_loop, METH_NOARGS,

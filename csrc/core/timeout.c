@@ -77,7 +77,8 @@ static int wake(pnl_loop *Py_UNUSED(loop), PyObject *promise, PyObject *value)
 static int repeat(timeout *self, uint64_t start)
 {
     pnl_timer *last = self->loop->timers.tails[self->timer.run];
-    if (last != NULL && last->due > start + self->delay && last->due <= pnl_now() + self->delay)
+    if (last != NULL && last->due > start + self->delay &&
+        last->due <= pnl_loop_now(self->loop) + self->delay)
         start = last->due - self->delay;
     return arm(self, start);
 }
@@ -85,7 +86,7 @@ static int repeat(timeout *self, uint64_t start)
 static void run(timeout *self)
 {
     pnl_loop *loop = self->loop;
-    uint64_t start = self->repeats ? pnl_now() : 0;
+    uint64_t start = self->repeats ? pnl_loop_now(loop) : 0;
     /* The callback may clear the timer, and the next run must not see variables that it sets. */
     PyObject *target = Py_NewRef(self->target), *argument = Py_XNewRef(self->argument);
     PyObject *context = Py_XNewRef(self->context);
@@ -153,7 +154,7 @@ static PyObject *start(timeout *self, uint64_t delay)
     if (self == NULL)
         return NULL;
     self->delay = delay;
-    if (pnl_context_capture(&self->context) < 0 || arm(self, pnl_now()) < 0)
+    if (pnl_context_capture(&self->context) < 0 || arm(self, pnl_loop_now(self->loop)) < 0)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -164,7 +165,7 @@ PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObje
     timeout *self = arguments ? timeout_new(loop, callback, arguments) : NULL;
     if (self == NULL)
         return NULL;
-    uint64_t due = clamp(when * 1e9, 0), from = Py_MIN(due, pnl_now());
+    uint64_t due = clamp(when * 1e9, 0), from = Py_MIN(due, pnl_loop_now(loop));
     self->referenced = false;
     self->delay = due - from;
     if (arm(self, from) < 0)
@@ -264,7 +265,8 @@ static PyObject *clear_timeout(PyObject *module, PyObject *object)
 
 static PyObject *timeout_refresh(timeout *self, PyObject *Py_UNUSED(ignored))
 {
-    if (self->loop != NULL && (pnl_loop_check(self->loop) < 0 || arm(self, pnl_now()) < 0))
+    if (self->loop != NULL &&
+        (pnl_loop_check(self->loop) < 0 || arm(self, pnl_loop_now(self->loop)) < 0))
         return NULL;
     return Py_NewRef(self);
 }

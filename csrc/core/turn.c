@@ -44,7 +44,7 @@ static void run_timers(pnl_loop *loop)
 {
     if (pnl_timer_first(&loop->timers) == NULL)
         return;
-    uint64_t now = pnl_now();
+    uint64_t now = pnl_loop_now(loop);
     pnl_timer *timer;
     while (loop->halt == NULL && (timer = pnl_timer_first(&loop->timers)) && timer->due <= now) {
         pnl_timer_disarm(&loop->timers, timer);
@@ -95,20 +95,36 @@ static uv_run_mode set_alarm(pnl_loop *loop)
     }
     uv_update_time(&loop->uv);
     uint64_t now = pnl_now();
-    if (timer->due <= now)
+    if (timer->due <= now || loop->fake_time)
         return UV_RUN_NOWAIT;
     uint64_t wait = (timer->due - now + PNL_MILLISECOND - 1) / PNL_MILLISECOND;
     return uv_timer_start(&loop->alarm, on_alarm, wait, 0) == 0 ? UV_RUN_ONCE : UV_RUN_NOWAIT;
 }
 
+/* A fake clock stands in for the wait, and so decides when the next timer is due. */
+static void wait_on_fake_clock(pnl_loop *loop)
+{
+    pnl_timer *timer = pnl_timer_first(&loop->timers);
+    if (timer == NULL || has_queued_work(loop))
+        return;
+    PyObject *name = loop->state->names._fake_wait, *due = PyLong_FromUnsignedLongLong(timer->due);
+    if (pnl_discard(due ? PyObject_CallMethodOneArg((PyObject *)loop, name, due) : NULL) < 0)
+        pnl_halt(loop);
+    Py_XDECREF(due);
+}
+
 static void run_poll(pnl_loop *loop)
 {
-    uv_run_mode mode = may_wait(loop) ? set_alarm(loop) : UV_RUN_NOWAIT;
+    bool is_idle = may_wait(loop);
+    uv_run_mode mode = is_idle ? set_alarm(loop) : UV_RUN_NOWAIT;
     if (loop->halt != NULL || pnl_loop_inherited(loop))
         return;
     loop->detached = PyEval_SaveThread();
     uv_run(&loop->uv, mode);
+    is_idle &= loop->detached != NULL; /* no callback ran */
     pnl_loop_attach(loop);
+    if (is_idle && loop->fake_time)
+        wait_on_fake_clock(loop);
     pnl_loop_run_queue(loop, &loop->polled);
 }
 

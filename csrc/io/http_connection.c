@@ -250,7 +250,8 @@ static void set_deadline(connection *self, deadline kind, unsigned milliseconds)
     if (milliseconds == 0)
         pnl_timer_disarm(timers, &self->timer);
     else
-        check(self, pnl_timer_arm(timers, &self->timer, pnl_now(), milliseconds * PNL_MILLISECOND));
+        check(self, pnl_timer_arm(timers, &self->timer, pnl_loop_now(self->wire->handle.loop),
+                                  milliseconds * PNL_MILLISECOND));
 }
 
 static void wait_for_head(connection *self)

@@ -29,7 +29,7 @@ static void back_off(listener *self, int error)
     pnl_loop *loop = self->handle.loop;
     bool is_news = !self->starved;
     self->starved = true;
-    if (pnl_timer_arm(&loop->timers, &self->retry, pnl_now(), RETRY_DELAY) < 0) {
+    if (pnl_timer_arm(&loop->timers, &self->retry, pnl_loop_now(loop), RETRY_DELAY) < 0) {
         pnl_report(loop);
         return;
     }

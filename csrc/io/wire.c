@@ -41,7 +41,7 @@ int pnl_wire_set_silence_limit(pnl_wire *wire, uint64_t limit)
     wire->silence.fire = on_silence;
     wire->unsent = uv_stream_get_write_queue_size(&wire->uv.stream);
     if (limit > 0 && pnl_wire_is_open(wire))
-        return pnl_timer_arm(timers, &wire->silence, pnl_now(), limit);
+        return pnl_timer_arm(timers, &wire->silence, pnl_loop_now(wire->handle.loop), limit);
     pnl_timer_disarm(timers, &wire->silence);
     return 0;
 }

@@ -61,7 +61,7 @@ def run_packed(*call: bytes) -> NoReturn:
 
     process.argv[:] = [sys.executable, *sys.argv]
     sys.modules["__main__"] = types.ModuleType("__main__")
-    _run_main(start)
+    run_main(start)
 
 
 def new_main_module(import_directory: str) -> types.ModuleType:
@@ -72,15 +72,21 @@ def new_main_module(import_directory: str) -> types.ModuleType:
     return main
 
 
+def execute(source: str | bytes, name: str, main: types.ModuleType) -> object:
+    """Run source in a module. If it awaits at its top level, return the coroutine for that."""
+    return eval(
+        compile(source, name, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True), vars(main)
+    )
+
+
 def _run_program(source: str | bytes, name: str, main: types.ModuleType) -> NoReturn:
-    def start() -> object:
-        code = compile(source, name, "exec", _ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        return eval(code, vars(main))
-
-    _run_main(start)
+    run_main(lambda: execute(source, name, main))
 
 
-def _run_main(start: Callable[[], Any]) -> NoReturn:
+def run_main(
+    start: Callable[[], Any], report: Callable[[BaseException], None] | None = None
+) -> NoReturn:
+    """Call `start`, spawn what it returns, run the loop and exit. `report` gets a fatal error."""
     try:
         _evaluate(start)
         run()
@@ -93,7 +99,7 @@ def _run_main(start: Callable[[], Any]) -> NoReturn:
     except BaseException as error:
         if is_reader_leaving(error):
             process.exit(READER_LEFT_STATUS)
-        show_error(error)
+        (report or show_error)(error)
         process.exit(1)
     process.exit()
 
@@ -126,12 +132,17 @@ def _run_if_busy() -> bool:
     return busy or get_loop().turns > turns + 1
 
 
-def show_error(error: BaseException) -> None:
-    """Print the traceback from the first frame of the user's code."""
+def trim_traceback(error: BaseException) -> BaseException:
+    """Drop the frames that come before the user's code."""
     trace = error.__traceback__
     while trace is not None and trace.tb_frame.f_code.co_filename.startswith(_RUNTIME):
         trace = trace.tb_next
-    sys.excepthook(type(error), error.with_traceback(trace), trace)
+    return error.with_traceback(trace)
+
+
+def show_error(error: BaseException) -> None:
+    """Print the traceback from the first frame of the user's code."""
+    sys.excepthook(type(error), trim_traceback(error), error.__traceback__)
 
 
 def _end_by_interrupt() -> NoReturn:

@@ -278,7 +278,7 @@ int pnl_exchange_start_clock(request *self)
     if (self->timeout == 0 || self->response != NULL || self->delivered || self->stream.destroyed)
         return 0;
     PyObject *callback = PyCFunction_New(&definition, (PyObject *)self);
-    double when = (double)(pnl_now() + self->timeout) / 1e9;
+    double when = (double)(pnl_loop_now(self->stream.loop) + self->timeout) / 1e9;
     self->wait_timer = callback ? pnl_timeout_at(self->stream.loop, when, callback, Py_None) : NULL;
     Py_XDECREF(callback);
     return self->wait_timer ? 0 : -1;
