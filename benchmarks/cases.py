@@ -9,6 +9,7 @@ from benchmarks.client_cases import CLIENT_CASES
 from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
 from benchmarks.launch import libuv, node, ours, python
+from benchmarks.load_cases import LOAD_CASES
 from benchmarks.model import FLOOR, Case, Peer
 from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
@@ -120,6 +121,7 @@ CASES = [
     *CHILD_CASES,
     *NETWORK_CASES,
     *CLIENT_CASES,
+    *LOAD_CASES,
     *EXPRESS_CASES,
     *WEBSOCKET_CASES,
 

@@ -20,6 +20,7 @@
 #include "io/crypto.h"
 #include "io/dial.h"
 #include "io/dns.h"
+#include "io/load.h"
 #include "io/process.h"
 
 #define REFERENCE_COUNT (offsetof(pnl_state, thread_key) / sizeof(PyObject *))
@@ -59,6 +60,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_secure_context_setup,
     pnl_tls_socket_setup,
     pnl_dial_setup,
+    pnl_load_setup,
     pnl_process_setup,
     pnl_channel_setup,
     pnl_dns_setup,

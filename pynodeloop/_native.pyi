@@ -471,6 +471,29 @@ def dial(
     /,
 ) -> Wire: ...
 
+# The load generator
+
+@final
+class Load(Handle):
+    def progress(self) -> tuple[int, int]: ...
+
+def start_load(
+    address: str,
+    port: int,
+    tls: tuple[object, ...] | None,
+    request: bytes,
+    is_head: bool,
+    keep_alive: bool,
+    concurrency: float,
+    requests: float,
+    duration: float,
+    timeout: float,
+    rate: float,
+    callback: _Callback,
+    /,
+) -> Load: ...
+def check_field(name: str, value: str, /) -> None: ...
+
 # Child processes
 
 @final

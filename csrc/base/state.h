@@ -14,6 +14,7 @@
     X(HttpConnection) X(HttpService) X(NodeHttpService) X(Request) X(Response) X(File) X(Stats)    \
     X(Dirent) X(ReadResult) X(WriteResult) X(Watch) X(ReadStream) X(WriteStream) X(Input)          \
     X(Output) X(StdioWatch) X(SecureContext) X(TLSSocket) X(LookupAddress) X(LookupService)        \
+    X(Load) X(LoadLane)                                                                            \
     X(Outgoing) X(HttpClient) X(ClientRequest) X(ClientResponse) X(Process) X(Channel)             \
     X(RouteTable) X(Next) X(Downstream) X(Framer) X(IterationWatch) X(IterationStep)               \
     X(ChunkIterator)

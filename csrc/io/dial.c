@@ -1,7 +1,6 @@
 #include "io/dial.h"
 
 #include "core/completion.h"
-#include "io/wire.h"
 
 typedef struct {
     uv_connect_t uv;
@@ -42,7 +41,7 @@ static void on_connect(uv_connect_t *uv, int status)
     pnl_defer(&self->wire->handle.loop->polled, &self->done, finish);
 }
 
-static int parse_address(const char *text, int port, pnl_ip_address *address)
+int pnl_ip_address_parse(const char *text, int port, pnl_ip_address *address)
 {
     if (uv_ip4_addr(text, port, &address->v4) == 0 || uv_ip6_addr(text, port, &address->v6) == 0)
         return 0;
@@ -59,6 +58,40 @@ static pnl_wire *open_wire(pnl_loop *loop, int family, PyObject *origin)
     return NULL;
 }
 
+/* Takes the completion's references. `local` may be NULL. */
+static pnl_wire *start(pnl_loop *loop, const pnl_ip_address *remote, const pnl_ip_address *local,
+                       PyObject *origin, pnl_completion completion)
+{
+    attempt *self = PyMem_Calloc(1, sizeof(*self));
+    if (self == NULL) {
+        pnl_completion_clear(&completion);
+        return (pnl_wire *)PyErr_NoMemory();
+    }
+    self->completion = completion;
+    pnl_wire *wire = self->wire = open_wire(loop, remote->any.sa_family, origin);
+    if (wire == NULL) {
+        free_attempt(self);
+        return NULL;
+    }
+    wire->peer = *remote;
+    pnl_handle_set_active(&wire->handle, true);
+    int status = local ? uv_tcp_bind(&wire->uv.tcp, &local->any, 0) : 0;
+    if (status == 0)
+        status = uv_tcp_connect(&self->uv, &wire->uv.tcp, &remote->any, on_connect);
+    if (status < 0)
+        on_connect(&self->uv, status);
+    return (pnl_wire *)Py_NewRef(wire);
+}
+
+pnl_wire *pnl_dial(pnl_loop *loop, const pnl_ip_address *remote, PyObject *origin, void *target,
+                   pnl_action on_connected, pnl_action on_error)
+{
+    pnl_completion completion = {0};
+    if (pnl_completion_init_native(&completion, target, on_connected, on_error) < 0)
+        return NULL;
+    return start(loop, remote, NULL, origin, completion);
+}
+
 static PyObject *dial(PyObject *module, PyObject *args)
 {
     const char *remote_text, *local_text;
@@ -67,29 +100,18 @@ static PyObject *dial(PyObject *module, PyObject *args)
     pnl_ip_address remote, local;
     if (!PyArg_ParseTuple(args, "siziOO", &remote_text, &remote_port, &local_text, &local_port,
                           &origin, &callback) ||
-        parse_address(remote_text, remote_port, &remote) < 0)
+        pnl_ip_address_parse(remote_text, remote_port, &remote) < 0)
         return NULL;
     const char *anywhere = remote.any.sa_family == AF_INET ? "0.0.0.0" : "::";
     pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
-    if (loop == NULL || parse_address(local_text ? local_text : anywhere, local_port, &local) < 0)
+    if (loop == NULL ||
+        pnl_ip_address_parse(local_text ? local_text : anywhere, local_port, &local) < 0)
         return NULL;
-    attempt *self = PyMem_Calloc(1, sizeof(*self));
-    if (self == NULL)
-        return PyErr_NoMemory();
-    if (pnl_discard(pnl_completion_init(&self->completion, loop, callback, true)) < 0 ||
-        (self->wire = open_wire(loop, remote.any.sa_family, origin)) == NULL) {
-        free_attempt(self);
+    pnl_completion completion = {0};
+    if (pnl_discard(pnl_completion_init(&completion, loop, callback, true)) < 0)
         return NULL;
-    }
-    pnl_wire *wire = self->wire;
-    wire->peer = remote;
-    pnl_handle_set_active(&wire->handle, true);
-    int status = local_text || local_port ? uv_tcp_bind(&wire->uv.tcp, &local.any, 0) : 0;
-    if (status == 0)
-        status = uv_tcp_connect(&self->uv, &wire->uv.tcp, &remote.any, on_connect);
-    if (status < 0)
-        on_connect(&self->uv, status);
-    return Py_NewRef(wire);
+    return (PyObject *)start(loop, &remote, local_text || local_port ? &local : NULL, origin,
+                             completion);
 }
 
 static PyMethodDef functions[] = {

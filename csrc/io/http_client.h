@@ -98,6 +98,8 @@ int pnl_http_client_send_head(pnl_http_client *client, const pnl_http_head *head
                               bool states_length);
 int pnl_http_client_send_body(pnl_http_client *client, PyObject *const *chunks, Py_ssize_t count);
 int pnl_http_client_send_end(pnl_http_client *client, pnl_http_span trailers);
+/* In place of those three: `request` is bytes that hold a head and all of its body. */
+int pnl_http_client_send_whole(pnl_http_client *client, PyObject *request);
 /* Sends what is staged when the current callback returns. */
 int pnl_http_client_flush_soon(pnl_http_client *client);
 

@@ -38,6 +38,12 @@ int pnl_http_client_send_end(pnl_http_client *self, pnl_http_span trailers)
     return pnl_wire_flush(self->wire);
 }
 
+int pnl_http_client_send_whole(pnl_http_client *self, PyObject *request)
+{
+    self->head_sent = self->body_sent = true;
+    return pnl_wire_send(self->wire, &request, 1, NULL);
+}
+
 static int flush(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(argument))
 {
     pnl_http_client *self = (pnl_http_client *)target;

@@ -12,6 +12,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
        pynodeloop -e CODE [ARGS...]   the same for a line of code
        pynodeloop - [ARGS...]         the same for the script on stdin
        pynodeloop                     the REPL; where stdin is no terminal, the script on it
+       pynodeloop bench [FLAGS] URL   load a server, with the flags of ab
        pynodeloop -v | --version
        pynodeloop -h | --help
 """
@@ -20,6 +21,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
 # subcommand's name on.
 _SUBCOMMANDS: dict[str, str] = {
     # name: module
+    "bench": "bench",
 }
 
 _USAGE_STATUS = 9  # Node's status for a bad argument

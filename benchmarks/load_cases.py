@@ -1,0 +1,58 @@
+"""The cases on the load generator, which loads our hello server, as wrk and ab do."""
+
+import math
+import os
+import re
+import resource
+import sysconfig
+from pathlib import Path
+
+from benchmarks import servers
+from benchmarks.launch import ours, output_of
+from benchmarks.model import BenchmarkError, Case, Peer
+from benchmarks.report import Faster
+
+CONNECTIONS = f"-c{servers.WRK_CONNECTIONS}"
+BENCH = [str(Path(sysconfig.get_path("scripts"), "pynodeloop")), "bench", CONNECTIONS]
+AB = ["ab", "-q", CONNECTIONS]
+WRK = ["wrk", "-t1", CONNECTIONS]
+
+
+def load(command):
+    """Returns the CPU seconds of the tool and its children, and the number of its responses."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output = output_of(command, cpu=max(os.sched_getaffinity(0)))
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    count = re.search(r"Complete requests: +(\d+)|(\d+) requests in", output)
+    if not count or re.search(r"Failed requests: +[1-9]|Non-2xx|Socket errors", output):
+        raise BenchmarkError(f"wrong responses under load: {output}")
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return seconds, int(count[1] or count[2])
+
+
+def cpu_per_request(command, effort):
+    """Seconds of the tool's CPU, without those of its start-up. wrk's cannot be told apart."""
+    seconds = math.ceil(effort.duration)
+    with servers.serving(ours("hello.py", "plain")()) as server:
+        url = f"http://127.0.0.1:{server.port}/"
+        if command[0] == "wrk":
+            cpu, count = load([*command, f"-d{seconds}s", url])
+            return cpu / count
+        start_up, few = load([*command, f"-n{servers.WRK_CONNECTIONS}", url])
+        # After -t, which alone would end ab's run at 50,000 requests.
+        cpu, count = load([*command, f"-t{seconds}", f"-n{seconds * 1_000_000}", url])
+        return (cpu - start_up) / (count - few)
+
+
+def case(name, title, flags, wrk_flags):
+    peers = [
+        Peer("wrk", lambda: [*WRK, *wrk_flags], Faster(0.9)),
+        Peer("ab", lambda: [*AB, *flags], Faster(1)),
+    ]
+    return Case(name, title, cpu_per_request, lambda: [*BENCH, *flags], peers)
+
+
+LOAD_CASES = [
+    case("bench_kept", "CPU of `pynodeloop bench` for a request, 64 kept connections", ["-k"], []),
+    case("bench_new", "the same, with a connection for each", [], ["-HConnection: close"]),
+]

@@ -1,0 +1,141 @@
+"""`pynodeloop bench`, with the flags of ab."""
+
+import json
+import os
+import ssl
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from .. import bench
+from ..bench._plan import basic_authorization
+
+_INTERRUPTED_STATUS = 130
+
+_COUNT = click.IntRange(min=1)
+_AMOUNT = click.FloatRange(min=0, min_open=True)
+_PEM_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def main(arguments: list[str]) -> None:
+    """Run the command line, which begins with the subcommand's name."""
+    _command.main(arguments[1:], prog_name="pynodeloop bench")
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("url")
+@click.option("-n", "--requests", type=_COUNT, metavar="N", help="Make this many requests.")
+@click.option("-c", "--concurrency", type=_COUNT, metavar="N", help="Make this many at a time.")
+@click.option("-t", "--time", type=_AMOUNT, metavar="SECONDS", help="Stop after this long.")
+@click.option("--rate", type=_AMOUNT, metavar="N", help="Start N a second, answered or not.")
+@click.option("-k", "--keep-alive", is_flag=True, help="Use each connection again.")
+@click.option(
+    "-s", "--timeout", type=_AMOUNT, default=30, metavar="SECONDS", help="For a response; 30."
+)
+@click.option("-m", "--method", metavar="METHOD", help="Use this method.")
+@click.option("-i", "head", is_flag=True, help="Use HEAD.")
+@click.option("-p", "post", type=click.File("rb"), help="POST this file.")
+@click.option("-u", "put", type=click.File("rb"), help="PUT this file.")
+@click.option("-T", "content_type", metavar="TYPE", help="The file's type; text/plain.")
+@click.option("-H", "--header", "lines", multiple=True, metavar="'NAME: VALUE'", help="Add it.")
+@click.option("-C", "cookies", multiple=True, metavar="NAME=VALUE", help="Add a cookie.")
+@click.option("-A", "credentials", metavar="USER:PASSWORD", help="Use basic authentication.")
+@click.option("--ca", type=_PEM_FILE, help="Trust the authorities in this PEM file.")
+@click.option("--insecure", is_flag=True, help="Accept any certificate.")
+@click.option("-E", "cert", type=_PEM_FILE, help="Present this chain and its key.")
+@click.option("-Z", "ciphers", metavar="CIPHERS", help="Offer these TLS ciphers.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("-e", "csv", type=click.Path(dir_okay=False), help="Write percentiles as CSV.")
+@click.option("-q", "quiet", is_flag=True, help="Show no progress.")
+@click.option("-r", "tolerant", is_flag=True, help="Exit with 0 even if requests failed.")
+@click.option("-l", "-d", "-S", is_flag=True, hidden=True, expose_value=False)
+def _command(
+    url: str, as_json: bool, csv: str | None, quiet: bool, tolerant: bool, **flags: Any
+) -> None:
+    """Send requests to URL, and report how quickly they were answered."""
+    options = _to_options(**flags)
+    try:
+        if csv is not None:
+            open(csv, "a").close()  # a path that cannot be written should not cost a whole test
+        with _progress_bar(shown=not quiet and sys.stderr.isatty()) as on_progress:
+            result = bench.run(url, on_progress=on_progress, **options)
+        print(json.dumps(result.to_json(), indent=2) if as_json else result)
+        if csv is not None:
+            rows = [f"{percent},{result.percentile(percent):.3f}\n" for percent in range(101)]
+            Path(csv).write_text("".join(["Percentage served,Time in ms\n", *rows]))
+    except BrokenPipeError:
+        raise
+    except ssl.SSLCertVerificationError as error:
+        hint = "Name its authority with --ca, or pass --insecure."
+        raise click.ClickException(f"{error.strerror}. {hint}") from None
+    except OSError as error:
+        raise click.ClickException(str(error) if error.filename else error.strerror or "") from None
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    if result.interrupted:
+        sys.exit(_INTERRUPTED_STATUS)
+    if result.failed and not tolerant:
+        sys.exit(1)
+
+
+def _to_options(
+    time: float | None,
+    timeout: float,
+    method: str | None,
+    head: bool,
+    post: IO[bytes] | None,
+    put: IO[bytes] | None,
+    content_type: str | None,
+    lines: tuple[str, ...],
+    cookies: tuple[str, ...],
+    credentials: str | None,
+    insecure: bool,
+    cert: Path | None,
+    **options: Any,
+) -> dict[str, Any]:
+    implied = [name for name, flag in (("HEAD", head), ("POST", post), ("PUT", put)) if flag]
+    if len(implied) > 1:
+        raise click.UsageError("-i, -p and -u each choose the method, so give only one of them")
+    headers = [_split_header(line) for line in lines]
+    if content_type is not None and all(name.lower() != "content-type" for name, _ in headers):
+        headers.append(("Content-Type", content_type))
+    if cookies:
+        headers.append(("Cookie", "; ".join(cookies)))
+    if credentials is not None:
+        headers.append(("Authorization", basic_authorization(os.fsencode(credentials))))
+    return options | {
+        "duration": time and time * 1000,
+        "timeout": timeout * 1000,
+        "method": next(iter(implied), None) if method is None else method,
+        "headers": headers,
+        "body": file.read() if (file := post or put) else None,
+        "reject_unauthorized": not insecure,
+        "cert": cert,
+        "key": cert,
+    }
+
+
+def _split_header(line: str) -> tuple[str, str]:
+    name, colon, value = line.partition(":")
+    if not colon:
+        raise click.UsageError(f"-H takes 'Name: value', not {line!r}")
+    return name.strip(), value.strip()
+
+
+@contextmanager
+def _progress_bar(*, shown: bool) -> Iterator[Callable[[bench.Progress], None] | None]:
+    if not shown:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task = bar.add_task("0 requests", total=1)
+        yield lambda now: bar.update(
+            task, completed=now.fraction, description=f"{now.requests:,} requests", refresh=True
+        )
