@@ -5,6 +5,7 @@
 #include "core/pool.h"
 #include "core/task.h"
 #include "core/timeout.h"
+#include "faces/asyncio/loop.h"
 #include "faces/node/crypto_hash.h"
 #include "faces/node/express.h"
 #include "faces/node/fs_module.h"
@@ -40,6 +41,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_immediate_setup,
     pnl_promise_setup,
     pnl_task_setup,
+    pnl_aio_setup,
     pnl_emitter_setup,
     pnl_threadpool_setup,
     pnl_crypto_setup,

@@ -21,10 +21,11 @@ def install() -> None:
     _native.install_hooks(
         AggregateError=_errors.AggregateError,
         CancelledError=asyncio.CancelledError,
+        Future=asyncio.Future,
         PromiseRejection=_errors.PromiseRejection,
         Task=asyncio.Task,
         as_coroutine=_run.as_coroutine,
-        base_call_soon=asyncio.BaseEventLoop.call_soon,
+        base_create_task=asyncio.BaseEventLoop.create_task,
         current_task=_compat.current_task,
         enter_task=_compat.enter_task,
         find_caller=_origin.find_caller,

@@ -33,7 +33,10 @@ static inline void PyErr_SetRaisedException(PyObject *error)
 }
 
 #define PNL_SLOT_ONE_INTERPRETER
+/* Where a Python class with a __weakref__ slot keeps it: later, in front of the object. */
+#define PNL_INLINE_WEAK_LIST PyObject *weak_list;
 #else
+#define PNL_INLINE_WEAK_LIST
 #define PNL_SLOT_ONE_INTERPRETER                                                                   \
     {Py_mod_multiple_interpreters, Py_MOD_MULTIPLE_INTERPRETERS_NOT_SUPPORTED},
 #endif

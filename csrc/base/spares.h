@@ -8,7 +8,7 @@
 #define PNL_SPARES_MOST (128 * 1024)
 
 /* A stack of live objects of one type, chained through the word that follows the object's header,
-   which its destructor must not read. A zeroed stack is empty. */
+   which is NULL again when one is taken. A zeroed stack is empty. */
 typedef struct {
     PyObject *top; /* owned, like those below it */
     size_t count;
@@ -32,6 +32,7 @@ static inline void *pnl_spares_take(pnl_spares *spares)
     PyObject *object = spares->top;
     if (object != NULL) {
         memcpy(&spares->top, object + 1, sizeof(spares->top));
+        memset(object + 1, 0, sizeof(void *));
         spares->count--;
     }
     return object;

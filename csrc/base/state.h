@@ -7,6 +7,7 @@
 
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
+    X(AsyncioLoop) X(AsyncioHandle) X(AsyncioTimerHandle) X(SocketPaths) X(DatagramPaths)          \
     X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
     X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd) X(Stream) X(Readable)     \
     X(Writable) X(Duplex) X(Transform) X(PassThrough) X(Pipe) X(IteratorStream) X(Zlib)            \
@@ -20,25 +21,26 @@
     X(ChunkIterator)
 
 #define PNL_NAMES(X)                                                                               \
+    X(buffer_updated) X(data_received) X(datagram_received) X(get_buffer)                          \
     X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_answer_for)                   \
-    X(_asyncio_future_blocking) X(_cancelled) X(_construct) X(_destroy) X(_end_unless_fresh)       \
+    X(_asyncio_future_blocking) X(set_result) X(_construct) X(_destroy) X(_end_unless_fresh)       \
     X(_final) X(_flush) X(_handler_failed) X(_fake_wait) X(_has_asyncio_work) X(_input_kept) X(_on_message)      \
-    X(_poll_selector) X(_read) X(_run) X(_start_task_early) X(_transform) X(_write) X(_writev)     \
+    X(_run_handle) X(_read) X(fileno)  X(_start_task_early) X(_transform) X(_write) X(_writev)     \
     X(aborted) X(add_done_callback) X(app) X(append) X(base64) X(base64url) X(base_url) X(buffer)  \
     X(call_soon) X(cancel) X(checkContinue) X(checkExpectation) X(clientError) X(close)            \
     X(configure) X(connect) X(connection) X(context) X(data) X(decode) X(destroy_soon) X(done)     \
     X(drain) X(eager_start) X(end) X(error) X(finish) X(flush) X(fulfilled) X(hex) X(line)         \
     X(loop) X(method) X(name) X(newListener) X(open) X(original_url) X(params) X(pause) X(pipe)    \
-    X(popleft) X(prefinish) X(readable) X(ready) X(rejected) X(release) X(removeListener)          \
+    X(sendto)  X(prefinish) X(readable) X(ready) X(rejected) X(release) X(removeListener)          \
     X(request) X(response) X(result) X(resume) X(secure) X(secured) X(session) X(sha1) X(socket)   \
     X(then) X(throw) X(timeout) X(unpipe) X(upgrade) X(url) X(utf8) X(write)
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \
     X(AggregateError) X(CancelledError) X(ExpressRequest) X(ExpressResponse) X(FileHandle)         \
-    X(PromiseRejection) X(Task) X(as_coroutine) X(base_call_soon) X(current_task) X(enter_task)    \
+    X(PromiseRejection) X(Task) X(as_coroutine) X(base_create_task) X(current_task) X(enter_task)  \
     X(find_caller) X(find_hash_converter) X(leave_task) X(new_default_loop) X(on_uncaught)         \
-    X(on_unhandled) X(retire_loop) X(warn_of_listeners)
+    X(on_unhandled) X(retire_loop) X(warn_of_listeners) X(Future)
 /* clang-format on */
 
 #define PNL_TYPE_FIELD(name) PyTypeObject *name;

@@ -40,6 +40,16 @@ int pnl_timer_arm(pnl_timer_queue *queue, pnl_timer *timer, uint64_t start, uint
 void pnl_timer_disarm(pnl_timer_queue *queue, pnl_timer *timer);
 void pnl_timer_queue_free(pnl_timer_queue *queue);
 
+/* Rounds up. The longest is about 146 years: sums of two such times still fit in 64 bits. */
+static inline uint64_t pnl_timer_clamp(double nanoseconds, uint64_t least)
+{
+    const double longest = (double)(UINT64_C(1) << 62);
+    if (!(nanoseconds >= (double)least))
+        return least;
+    int64_t whole = (int64_t)(nanoseconds < longest ? nanoseconds : longest);
+    return (uint64_t)whole + ((double)whole < nanoseconds);
+}
+
 static inline pnl_timer *pnl_timer_first(const pnl_timer_queue *queue)
 {
     return queue->size ? queue->heap[0].timer : NULL;

@@ -85,8 +85,6 @@ static void shut_down(pnl_loop *loop)
     pnl_loop_run_queue(loop, &loop->at_close);
     pnl_jobs_abandon(loop);
     pnl_handles_close(loop);
-    if (loop->watches_selector)
-        uv_close((uv_handle_t *)&loop->selector, NULL);
     uv_close((uv_handle_t *)&loop->alarm, NULL);
     uv_close((uv_handle_t *)&loop->doorbell, NULL);
     while (uv_run(&loop->uv, UV_RUN_NOWAIT) != 0) {
@@ -98,6 +96,10 @@ static void shut_down(pnl_loop *loop)
     }
     pnl_timer_queue_free(&loop->timers);
     pnl_immediates_discard(loop);
+    for (pnl_ready ready; pnl_ring_shift(&loop->ready, &ready, sizeof(ready));)
+        ready.run(loop, ready.item);
+    pnl_ring_free(&loop->ready);
+    pnl_spares_trim(&loop->spare_ready, 0);
     pnl_spares_trim(&loop->spare_timeouts, 0);
     pnl_spares_trim(&loop->spare_immediates, 0);
     pnl_promises_unanchor(loop);
@@ -108,10 +110,9 @@ static void shut_down(pnl_loop *loop)
 }
 
 /* Pending work is not visited: like an open handle, it keeps its loop until that is closed. */
-static int loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
+int pnl_loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(loop));
-    Py_VISIT(loop->ready);
     Py_VISIT(loop->debug);
     Py_VISIT(loop->thread_id);
     Py_VISIT(loop->go_ahead);
@@ -119,22 +120,21 @@ static int loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
     return 0;
 }
 
-static int loop_clear(pnl_loop *loop)
+int pnl_loop_clear(pnl_loop *loop)
 {
-    Py_CLEAR(loop->ready);
     Py_CLEAR(loop->debug);
     Py_CLEAR(loop->thread_id);
     Py_CLEAR(loop->go_ahead);
     return 0;
 }
 
-static void loop_dealloc(pnl_loop *loop)
+void pnl_loop_dealloc(pnl_loop *loop)
 {
     PyObject_GC_UnTrack(loop);
     if (pnl_loop_inherited(loop))
         return; /* leaked: the parent's pending work still points here */
     shut_down(loop);
-    loop_clear(loop);
+    pnl_loop_clear(loop);
     Py_XDECREF(loop->tasks);
     Py_XDECREF(loop->spare_context);
     PyMem_RawFree(loop->read_buffer);
@@ -193,52 +193,6 @@ static PyObject *loop_run_once(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
         return NULL;
     }
     return pnl_loop_turn(loop) < 0 ? NULL : Py_NewRef(Py_None);
-}
-
-static int poll_selector(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
-{
-    return pnl_discard(PyObject_CallMethodNoArgs(target, loop->state->names._poll_selector));
-}
-
-static void run_selector(pnl_deferred *work)
-{
-    pnl_loop *loop = PNL_CONTAINER(work, pnl_loop, selector_ready);
-    pnl_invoke(loop, NULL, poll_selector, (PyObject *)loop, NULL);
-}
-
-static void on_selector(uv_poll_t *selector, int Py_UNUSED(status), int Py_UNUSED(events))
-{
-    pnl_loop *loop = PNL_CONTAINER(selector, pnl_loop, selector);
-    pnl_defer(&loop->polled, &loop->selector_ready, run_selector);
-}
-
-static PyObject *loop_watch_selector(pnl_loop *loop, PyObject *selector)
-{
-    int descriptor = PyObject_AsFileDescriptor(selector);
-    if (descriptor < 0 || pnl_loop_check(loop) < 0)
-        return NULL;
-    int status =
-        loop->watches_selector ? UV_EALREADY : uv_poll_init(&loop->uv, &loop->selector, descriptor);
-    if (status == 0) {
-        loop->watches_selector = true;
-        status = uv_poll_start(&loop->selector, UV_READABLE, on_selector);
-    }
-    if (status < 0) {
-        pnl_raise(pnl_os_error_new(-status, "uv_poll_start", NULL, NULL));
-        return NULL;
-    }
-    Py_RETURN_NONE;
-}
-
-static PyObject *loop_call_soon(pnl_loop *loop, PNL_ARGUMENTS)
-{
-    int taken = pnl_task_intercept(loop, args, count, keywords);
-    if (taken != 0)
-        return taken < 0 ? NULL : Py_NewRef(Py_None);
-    PyObject *inherited = PyMethod_New(loop->state->hooks.base_call_soon, (PyObject *)loop);
-    PyObject *handle = inherited ? PyObject_Vectorcall(inherited, args, count, keywords) : NULL;
-    Py_XDECREF(inherited);
-    return handle;
 }
 
 static PyObject *loop_schedule_at(pnl_loop *loop, PyObject *args)
@@ -302,8 +256,6 @@ static PyMethodDef methods[] = {
     {"_leave", PNL_METHOD(loop_leave), METH_NOARGS, "Undo _enter()."},
     {"_run_once", PNL_METHOD(loop_run_once), METH_NOARGS, "Take one turn."},
     {"_shut_down", PNL_METHOD(loop_shut_down), METH_NOARGS, "Release all that is pending."},
-    {"_watch_selector", PNL_METHOD(loop_watch_selector), METH_O,
-     "Call _poll_selector() whenever the selector has events."},
     {"_schedule_at", PNL_METHOD(loop_schedule_at), METH_VARARGS,
      "An unreferenced Timeout for callback(argument) at a time.monotonic() value."},
     {"_start_task", PNL_METHOD(loop_start_task), METH_O,
@@ -311,14 +263,10 @@ static PyMethodDef methods[] = {
     {"_has_work", PNL_METHOD(loop_has_work), METH_NOARGS, "Whether Node-style work is pending."},
     {"_holders", PNL_METHOD(loop_holders), METH_NOARGS,
      "A (kind, origin, referenced) tuple for each handle, timer, immediate and job."},
-    {"call_soon", PNL_METHOD(loop_call_soon), PNL_FASTCALL,
-     "call_soon($self, callback, *args, context=None)\n--\n\n"
-     "Call callback(*args) in the next check phase."},
     {0},
 };
 
 static PyMemberDef members[] = {
-    {"_ready", T_OBJECT_EX, offsetof(pnl_loop, ready), 0, NULL},
     {"_debug", T_OBJECT_EX, offsetof(pnl_loop, debug), 0, NULL},
     {"_thread_id", T_OBJECT, offsetof(pnl_loop, thread_id), 0, NULL},
     {"_go_ahead", T_OBJECT, offsetof(pnl_loop, go_ahead), 0, NULL},
@@ -333,9 +281,9 @@ static PyMemberDef members[] = {
 
 static PyType_Slot slots[] = {
     {Py_tp_new, loop_new},
-    {Py_tp_dealloc, loop_dealloc},
-    {Py_tp_traverse, loop_traverse},
-    {Py_tp_clear, loop_clear},
+    {Py_tp_dealloc, pnl_loop_dealloc},
+    {Py_tp_traverse, pnl_loop_traverse},
+    {Py_tp_clear, pnl_loop_clear},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
     {0},

@@ -23,6 +23,13 @@ typedef struct pnl_deferred {
     void (*run)(struct pnl_deferred *);
 } pnl_deferred;
 
+/* An entry of asyncio's queue. `run` takes the reference to `item`, and is called at close too. */
+struct pnl_loop;
+typedef struct {
+    void (*run)(struct pnl_loop *, PyObject *item);
+    PyObject *item;
+} pnl_ready;
+
 typedef struct pnl_loop {
     PyObject_HEAD
     pnl_state *state;
@@ -50,11 +57,11 @@ typedef struct pnl_loop {
     pnl_link at_close;                 /* of pnl_deferred that run only when the loop closes */
     pnl_link immediates;
     Py_ssize_t referenced_immediates;
-    PyObject *ready;             /* asyncio's deque of handles, run in the check phase */
+    pnl_ring ready;              /* of pnl_ready, run in the check phase */
     PyObject *debug, *thread_id; /* asyncio's, kept here because every new Task asks for them */
     PyObject *go_ahead; /* a finished Future: the kind that a Task is quickest to wake from */
 
-    pnl_spares spare_timeouts, spare_immediates; /* trimmed before a long wait */
+    pnl_spares spare_timeouts, spare_immediates, spare_ready; /* trimmed before a long wait */
 
     pnl_link handles;
     pnl_link jobs;
@@ -67,20 +74,22 @@ typedef struct pnl_loop {
     uv_loop_t uv;
     uv_timer_t alarm;
     uv_async_t doorbell;
-    uv_poll_t selector;
-    bool watches_selector;
-    pnl_deferred selector_ready;
+    /* Polls asyncio's descriptors in libuv's place, for at most so many milliseconds, or -1. */
+    void (*wait_alone)(struct pnl_loop *, int milliseconds);
     char *read_buffer; /* shared by all reads, whose data is consumed or copied at once */
 } pnl_loop;
 
 int pnl_loop_setup(PyObject *module, pnl_state *state);
 
+/* For the subtype. */
+int pnl_loop_traverse(pnl_loop *loop, visitproc visit, void *arg);
+int pnl_loop_clear(pnl_loop *loop);
+void pnl_loop_dealloc(pnl_loop *loop);
+
 /* Runs one turn. -1 with an exception set when the run must end. */
 int pnl_loop_turn(pnl_loop *loop);
 /* Runs what is in `queue` now, and not what that adds to it. */
 void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue);
-/* How many asyncio handles wait for the check phase. On failure it halts the loop and gives -1. */
-Py_ssize_t pnl_loop_count_ready(pnl_loop *loop);
 /* Whether Node-style work is pending. */
 bool pnl_loop_has_work(const pnl_loop *loop);
 
@@ -101,6 +110,17 @@ static inline void pnl_loop_attach(pnl_loop *loop)
         PyEval_RestoreThread(loop->detached);
         loop->detached = NULL;
     }
+}
+
+/* Queues run(loop, item) for the check phase, behind asyncio's callbacks. `item` is borrowed. */
+static inline int pnl_loop_add_ready(pnl_loop *loop, void (*run)(pnl_loop *, PyObject *),
+                                     PyObject *item)
+{
+    pnl_ready *ready = pnl_ring_push(&loop->ready, sizeof(*ready));
+    if (ready == NULL)
+        return -1;
+    *ready = (pnl_ready){run, Py_NewRef(item)};
+    return 0;
 }
 
 /* Queues `work` on loop->pending, polled or closing. False if it is queued already. */

@@ -6,8 +6,6 @@
 #include "core/handle.h"
 #include "core/promise.h"
 
-/* About 146 years: sums of two such times still fit in 64 bits. */
-#define LONGEST ((double)(UINT64_C(1) << 62))
 #define LASTING (1000 * PNL_MILLISECOND)
 
 /* While it is armed the loop holds it, and the collector need not see it. It is tracked only once
@@ -23,14 +21,6 @@ typedef struct {
     bool sleeps; /* its target is a promise to resolve with the argument, and no callback */
 } timeout;
 
-static uint64_t clamp(double nanoseconds, uint64_t least)
-{
-    if (!(nanoseconds >= (double)least))
-        return least;
-    int64_t whole = (int64_t)Py_MIN(nanoseconds, LONGEST);
-    return (uint64_t)whole + ((double)whole < nanoseconds);
-}
-
 int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
 {
     double milliseconds = 0;
@@ -41,7 +31,7 @@ int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
         if (milliseconds == -1 && PyErr_Occurred())
             return -1;
     }
-    *delay = clamp(milliseconds * (double)PNL_MILLISECOND, PNL_MILLISECOND);
+    *delay = pnl_timer_clamp(milliseconds * (double)PNL_MILLISECOND, PNL_MILLISECOND);
     return 0;
 }
 
@@ -165,7 +155,7 @@ PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObje
     timeout *self = arguments ? timeout_new(loop, callback, arguments) : NULL;
     if (self == NULL)
         return NULL;
-    uint64_t due = clamp(when * 1e9, 0), from = Py_MIN(due, pnl_loop_now(loop));
+    uint64_t due = pnl_timer_clamp(when * 1e9, 0), from = Py_MIN(due, pnl_loop_now(loop));
     self->referenced = false;
     self->delay = due - from;
     if (arm(self, from) < 0)

@@ -16,14 +16,6 @@ bool pnl_loop_has_work(const pnl_loop *loop)
     return loop->alive > 0 || has_queued_work(loop);
 }
 
-Py_ssize_t pnl_loop_count_ready(pnl_loop *loop)
-{
-    Py_ssize_t count = loop->ready ? PyObject_Size(loop->ready) : 0;
-    if (count < 0)
-        pnl_halt(loop);
-    return count;
-}
-
 /* Node's rule for staying alive. What asyncio has pending is for the Python layer to judge. */
 static bool should_stop(pnl_loop *loop)
 {
@@ -66,7 +58,7 @@ void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue)
 
 static bool may_wait(pnl_loop *loop)
 {
-    return !loop->stopping && loop->referenced_immediates == 0 && pnl_loop_count_ready(loop) == 0 &&
+    return !loop->stopping && loop->referenced_immediates == 0 && loop->ready.count == 0 &&
            !should_stop(loop) && loop->halt == NULL && !has_queued_work(loop);
 }
 
@@ -78,27 +70,38 @@ static void on_alarm(uv_timer_t *alarm)
 
 static void trim_spares(pnl_loop *loop, const pnl_timer *next)
 {
-    if (Py_MAX(loop->spare_timeouts.count, loop->spare_immediates.count) <= SPARES_AT_REST ||
+    size_t most = Py_MAX(loop->spare_timeouts.count, loop->spare_immediates.count);
+    if (Py_MAX(most, loop->spare_ready.count) <= SPARES_AT_REST ||
         (next != NULL && next->due < pnl_now() + LONG_WAIT))
         return;
     pnl_spares_trim(&loop->spare_timeouts, SPARES_AT_REST);
     pnl_spares_trim(&loop->spare_immediates, SPARES_AT_REST);
+    pnl_spares_trim(&loop->spare_ready, SPARES_AT_REST);
 }
 
-static uv_run_mode set_alarm(pnl_loop *loop)
+/* In milliseconds, rounded up; -1 for no limit. */
+static int time_to_wait(pnl_loop *loop)
 {
     pnl_timer *timer = pnl_timer_first(&loop->timers);
     trim_spares(loop, timer);
-    if (timer == NULL) {
+    if (timer == NULL)
+        return -1;
+    uint64_t now = pnl_now();
+    if (timer->due <= now || loop->fake_time)
+        return 0;
+    return (int)Py_MIN((timer->due - now + PNL_MILLISECOND - 1) / PNL_MILLISECOND, INT_MAX);
+}
+
+static uv_run_mode set_alarm(pnl_loop *loop, int wait)
+{
+    if (wait == 0)
+        return UV_RUN_NOWAIT;
+    if (wait < 0) {
         uv_timer_stop(&loop->alarm);
         return UV_RUN_ONCE;
     }
     uv_update_time(&loop->uv);
-    uint64_t now = pnl_now();
-    if (timer->due <= now || loop->fake_time)
-        return UV_RUN_NOWAIT;
-    uint64_t wait = (timer->due - now + PNL_MILLISECOND - 1) / PNL_MILLISECOND;
-    return uv_timer_start(&loop->alarm, on_alarm, wait, 0) == 0 ? UV_RUN_ONCE : UV_RUN_NOWAIT;
+    return uv_timer_start(&loop->alarm, on_alarm, (uint64_t)wait, 0) == 0 ? UV_RUN_ONCE : UV_RUN_NOWAIT;
 }
 
 /* A fake clock stands in for the wait, and so decides when the next timer is due. */
@@ -113,38 +116,43 @@ static void wait_on_fake_clock(pnl_loop *loop)
     Py_XDECREF(due);
 }
 
+/* Then libuv would only pass on that asyncio's descriptors have events, for a system call more. */
+static bool is_all_asyncio(const pnl_loop *loop)
+{
+    return !loop->used && loop->alive == 0 && pnl_list_empty(&loop->handles) &&
+           pnl_list_empty(&loop->jobs) && loop->wait_alone != NULL;
+}
+
 static void run_poll(pnl_loop *loop)
 {
     bool is_idle = may_wait(loop);
-    uv_run_mode mode = is_idle ? set_alarm(loop) : UV_RUN_NOWAIT;
+    int wait = is_idle ? time_to_wait(loop) : 0;
     if (loop->halt != NULL || pnl_loop_inherited(loop))
         return;
-    loop->detached = PyEval_SaveThread();
-    uv_run(&loop->uv, mode);
-    is_idle &= loop->detached != NULL; /* no callback ran */
-    pnl_loop_attach(loop);
-    if (is_idle && loop->fake_time)
+    if (is_all_asyncio(loop)) {
+        loop->wait_alone(loop, wait);
+    } else {
+        uv_run_mode mode = set_alarm(loop, wait);
+        loop->detached = PyEval_SaveThread();
+        uv_run(&loop->uv, mode);
+        is_idle &= loop->detached != NULL; /* no callback ran */
+        pnl_loop_attach(loop);
+    }
+    if (is_idle && loop->fake_time && loop->ready.count == 0)
         wait_on_fake_clock(loop);
     pnl_loop_run_queue(loop, &loop->polled);
 }
 
-static int run_ready_handle(pnl_loop *loop, PyObject *ready, PyObject *Py_UNUSED(argument))
-{
-    pnl_state *state = loop->state;
-    PyObject *handle = PyObject_CallMethodNoArgs(ready, state->names.popleft);
-    PyObject *result = handle ? PyObject_GetAttr(handle, state->names._cancelled) : NULL;
-    if (result == Py_False)
-        Py_SETREF(result, PyObject_CallMethodNoArgs(handle, state->names._run));
-    Py_XDECREF(handle);
-    return pnl_discard(result);
-}
-
 static void run_ready(pnl_loop *loop)
 {
-    PyObject *ready = Py_XNewRef(loop->ready);
-    for (Py_ssize_t count = pnl_loop_count_ready(loop); count > 0 && loop->halt == NULL; count--)
-        pnl_invoke(loop, NULL, run_ready_handle, ready, NULL);
-    Py_XDECREF(ready);
+    pnl_ready ready;
+    for (size_t count = loop->ready.count;
+         count > 0 && loop->halt == NULL && pnl_ring_shift(&loop->ready, &ready, sizeof(ready));
+         count--) {
+        ready.run(loop, ready.item);
+        if (pnl_checkpoint_due(loop))
+            pnl_checkpoint(loop);
+    }
 }
 
 int pnl_loop_turn(pnl_loop *loop)

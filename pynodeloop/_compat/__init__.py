@@ -2,16 +2,14 @@
 
 import asyncio
 import contextlib
-import contextvars
-import selectors
 import signal
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from . import _native
+from ._callbacks import CallbackLoop
 
 running_asyncio_loop = asyncio._get_running_loop
 enter_task = asyncio.tasks._enter_task
@@ -21,33 +19,17 @@ if sys.version_info >= (3, 12):
 else:
     current_task = asyncio.tasks._current_tasks.get  # type: ignore[attr-defined]
 
-if TYPE_CHECKING:
 
-    class _Stock(asyncio.SelectorEventLoop):
-        def __getattr__(self, private_name: str) -> Any: ...
-
-else:
-    _Stock = asyncio.SelectorEventLoop
-
-
-class InheritedLoop(_native.NativeLoop, _Stock):
-    """The stock selector loop, with its turn and its timers taken over by the C loop.
-
-    Handles still pass through `_ready`, which the C loop runs in the check phase. Readers and
-    writers stay in the stock selector, and libuv polls that one descriptor: it must never be given
-    one that Python could close.
-    """
+class InheritedLoop(CallbackLoop):
+    """The stock selector loop, with its turn, its queues and its selector taken over by C."""
 
     # nest_asyncio skips a loop with this mark. Its patch would replace our turn, and hang.
     _nest_patched = True
     _closed = True  # for the finaliser of a loop that could not be made
 
     def __init__(self) -> None:
-        self._timers: dict[int, _native.Timeout] = {}
-        self._executor_jobs: set[asyncio.Future[Any]] = set()
         self._children: weakref.WeakSet[asyncio.SubprocessTransport] = weakref.WeakSet()
         super().__init__()
-        self._watch_selector(self._selector)
         self._go_ahead = self.create_future()
         self._go_ahead.set_result(None)
 
@@ -64,37 +46,10 @@ class InheritedLoop(_native.NativeLoop, _Stock):
 
     def close(self) -> None:
         """Close the loop and every handle on it. No pending callback is called."""
-        if self._is_inherited():
-            self._part_from_parent()
         if not self.is_running():
             self._drop_quietly(self._spawned)
         self._shut_down()
-        self._timers.clear()
         super().close()
-
-    def call_at(  # type: ignore[override]
-        self,
-        when: float,
-        callback: Callable[..., object],
-        *args: Any,
-        context: contextvars.Context | None = None,
-    ) -> asyncio.TimerHandle:
-        """Call `callback(*args)` once `time()` has reached `when`, in seconds."""
-        self._check_closed()
-        if self._debug:
-            self._check_callback(callback, "call_at")
-        handle = asyncio.TimerHandle(when, callback, args, self, context)
-        self._timers[id(handle)] = self._schedule_at(when, self._timer_due, handle)
-        return handle
-
-    def run_in_executor(  # type: ignore[override]
-        self, executor: Any, func: Callable[..., Any], *args: Any
-    ) -> asyncio.Future[Any]:
-        """Run `func(*args)` in an executor. The loop stays alive until it has returned."""
-        future = super().run_in_executor(executor, func, *args)
-        self._executor_jobs.add(future)
-        future.add_done_callback(self._executor_jobs.discard)
-        return future
 
     def remove_signal_handler(self, sig: int) -> bool:
         """Remove the handler that `add_signal_handler` set, and say whether there was one."""
@@ -103,30 +58,12 @@ class InheritedLoop(_native.NativeLoop, _Stock):
             self._claim_wakeup_descriptor()  # asyncio gives it up with the last handler
         return removed
 
-    def _part_from_parent(self) -> None:
-        """A forked child shares the poller, so what it unregistered the parent would lose."""
-        if not self._closed:
-            self._selector.close()
-            self._selector: selectors.BaseSelector = selectors.SelectSelector()
-
     @staticmethod
     def _drop_quietly(tasks: Iterable[asyncio.Task[Any]]) -> None:
         """Keep asyncio from logging each of these as it is destroyed."""
         for task in tasks:
             task._log_destroy_pending = False  # type: ignore[attr-defined]
             task._log_traceback = False
-
-    def _timer_due(self, handle: asyncio.TimerHandle) -> None:
-        del self._timers[id(handle)]
-        self._ready.append(handle)
-
-    def _timer_handle_cancelled(self, handle: asyncio.TimerHandle) -> None:
-        if id(handle) in self._timers:
-            self._adopt()
-            self._timers.pop(id(handle)).close()
-
-    def _poll_selector(self) -> None:
-        self._process_events(self._selector.select(0))
 
     async def _make_subprocess_transport(self, *args: Any, **options: Any) -> Any:
         transport = await super()._make_subprocess_transport(*args, **options)  # type: ignore[misc]
@@ -173,16 +110,16 @@ class InheritedLoop(_native.NativeLoop, _Stock):
 
     def _asyncio_is_busy(self) -> bool:
         return bool(
-            self._ready
-            or self._timers
+            self._ready_count
+            or self._timer_count
             or self._executor_jobs
-            or len(self._selector.get_map()) > 1  # the one is the self-pipe
+            or self._watch_count > 1  # the one is the self-pipe
             or any(child.get_returncode() is None for child in self._children)
         )
 
     def _asyncio_holders(self) -> Iterator[tuple[str, object]]:
         """Name what `_asyncio_is_busy` counts for longer than a turn, each with what it wakes."""
-        yield from (("asyncio timer", timer) for timer in self._timers.values())
+        yield from (("asyncio timer", timer) for timer in self._timers())
         yield from (("asyncio executor job", future) for future in self._executor_jobs)
         for key in self._selector.get_map().values():
             if key.fd != self._ssock.fileno():
@@ -210,7 +147,7 @@ class InheritedLoop(_native.NativeLoop, _Stock):
         finally:
             self._asyncgens_shutdown_called = self._executor_shutdown_called = False
             self._default_executor: Any = None
-            while self._timers:
-                self._timers.popitem()[1].close()
+            for timer in self._timers():
+                timer.cancel()
             for number in list(self._signal_handlers):
                 self.remove_signal_handler(number)

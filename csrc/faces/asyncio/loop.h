@@ -1,0 +1,66 @@
+/* asyncio's face of the loop: what recurs for each callback, timer, descriptor event and byte.
+   The rest is inherited from the standard library, in pynodeloop/_compat.
+
+   asyncio does not promise that a loop has one thread, so these calls rely on the GIL instead. */
+#ifndef PNL_ASYNCIO_LOOP_H
+#define PNL_ASYNCIO_LOOP_H
+
+#include "base/arguments.h"
+#include "core/invoke.h"
+
+typedef struct pnl_aio_watch pnl_aio_watch;
+
+typedef struct {
+    pnl_loop core;
+    PyObject *task_factory;
+    PyObject *loop_keyword; /* {"loop": self}, for each new Future and Task */
+    PyObject *failure;      /* what the current handle raised, until its context has been left */
+    pnl_deferred close_work;
+
+    Py_ssize_t timer_count; /* armed or due */
+    pnl_ring due;           /* of timer handles, which go behind this turn's descriptor events */
+
+    int epoll, bell; /* descriptors; -1 when closed */
+    uv_poll_t poll;
+    pnl_deferred poll_work;
+    bool polls, has_events, rung;
+    pnl_aio_watch *watches; /* by descriptor */
+    int watch_capacity;
+    Py_ssize_t watch_count;
+} pnl_aio_loop;
+
+int pnl_aio_setup(PyObject *module, pnl_state *state);
+
+/* A new reference to an attribute of one of asyncio's modules. */
+PyObject *pnl_aio_import(const char *module, const char *name);
+
+static inline bool pnl_aio_debugs(const pnl_aio_loop *loop)
+{
+    return loop->core.debug != Py_False && loop->core.debug != NULL;
+}
+
+static inline int pnl_aio_check(const pnl_aio_loop *loop)
+{
+    return loop->core.open ? 0 : pnl_loop_refuse(&loop->core);
+}
+
+/* selector.c */
+int pnl_aio_selector_open(pnl_aio_loop *loop);
+void pnl_aio_selector_close(pnl_aio_loop *loop);
+int pnl_aio_selector_traverse(pnl_aio_loop *loop, visitproc visit, void *arg);
+void pnl_aio_selector_clear(pnl_aio_loop *loop);
+/* Ends the loop's wait, from any thread. */
+void pnl_aio_wake(pnl_aio_loop *loop);
+/* Has the due timers queued once this turn has polled. */
+void pnl_aio_after_poll(pnl_aio_loop *loop);
+PyObject *pnl_aio_add_reader(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count);
+PyObject *pnl_aio_add_writer(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count);
+PyObject *pnl_aio_remove_reader(pnl_aio_loop *loop, PyObject *file);
+PyObject *pnl_aio_remove_writer(pnl_aio_loop *loop, PyObject *file);
+PyObject *pnl_aio_when_ready(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count);
+PyObject *pnl_aio_watched(pnl_aio_loop *loop, PyObject *descriptor);
+
+/* loop.c */
+PyObject *pnl_aio_create_future(pnl_aio_loop *loop, PyObject *ignored);
+
+#endif

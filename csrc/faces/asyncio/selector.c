@@ -1,0 +1,365 @@
+/* Readers and writers. Python owns their descriptors and may close one at any time, which would
+   abort libuv. So they are in an epoll set of their own, and libuv is given only that.
+
+   An event queues its handle behind those already waiting, as in asyncio. Programs rely on it: the
+   code after `await create_connection()` runs before the first `data_received()`. */
+#include "faces/asyncio/handle.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#define EVENTS_AT_ONCE 1024
+
+enum { READER, WRITER };
+
+struct pnl_aio_watch {
+    /* Each is NULL, a handle to run at every event, or a Future that the next event resolves. */
+    PyObject *waiters[2];
+    PyObject *file; /* by which it can be found once it is closed */
+    bool in_set;    /* as far as we know: closing a descriptor takes it out */
+};
+
+static int raise_errno(void)
+{
+    PyErr_SetFromErrno(PyExc_OSError);
+    return -1;
+}
+
+static bool is_handle(pnl_aio_loop *loop, PyObject *waiter)
+{
+    return waiter != NULL && Py_IS_TYPE(waiter, loop->core.state->types.AsyncioHandle);
+}
+
+static bool is_watched(const pnl_aio_watch *watch)
+{
+    return watch->waiters[READER] != NULL || watch->waiters[WRITER] != NULL;
+}
+
+/* The kernel then disarms it at the event, which saves the call that would remove it. */
+static bool is_one_shot(pnl_aio_loop *loop, const pnl_aio_watch *watch)
+{
+    return !is_handle(loop, watch->waiters[READER]) && !is_handle(loop, watch->waiters[WRITER]);
+}
+
+/* Brings the kernel into step. -1 with errno set. */
+static int update(pnl_aio_loop *loop, int descriptor)
+{
+    pnl_aio_watch *watch = &loop->watches[descriptor];
+    struct epoll_event event = {.data.fd = descriptor};
+    if (pnl_loop_inherited(&loop->core))
+        return 0; /* the set is the parent's too */
+    if (!is_watched(watch)) {
+        watch->in_set = false;
+        return epoll_ctl(loop->epoll, EPOLL_CTL_DEL, descriptor, &event);
+    }
+    event.events = (watch->waiters[READER] ? EPOLLIN : 0) | (watch->waiters[WRITER] ? EPOLLOUT : 0) |
+                   (is_one_shot(loop, watch) ? EPOLLONESHOT : 0);
+    int status = epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor, &event);
+    if (status < 0 && errno == (watch->in_set ? ENOENT : EEXIST))
+        status = epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, descriptor, &event);
+    watch->in_set = status == 0;
+    return status;
+}
+
+/* Takes the reference to `waiter`, and gives that to the one before it. Either may be NULL. */
+static PyObject *exchange(pnl_aio_loop *loop, int descriptor, int side, PyObject *waiter)
+{
+    pnl_aio_watch *watch = &loop->watches[descriptor];
+    PyObject *before = watch->waiters[side];
+    loop->watch_count -= is_watched(watch);
+    watch->waiters[side] = waiter;
+    loop->watch_count += is_watched(watch);
+    return before;
+}
+
+static void forget_file(pnl_aio_loop *loop, int descriptor)
+{
+    if (!is_watched(&loop->watches[descriptor]))
+        Py_CLEAR(loop->watches[descriptor].file);
+}
+
+/* Takes the reference. A handle may be in the ready queue already. */
+static int dismiss(pnl_aio_loop *loop, PyObject *waiter)
+{
+    int status = is_handle(loop, waiter)
+                     ? pnl_discard(pnl_aio_handle_cancel((pnl_aio_handle *)waiter, NULL))
+                     : 0;
+    Py_XDECREF(waiter);
+    return status;
+}
+
+static int descriptor_of(pnl_aio_loop *loop, PyObject *file)
+{
+    int descriptor = PyObject_AsFileDescriptor(file);
+    if (descriptor >= 0)
+        return descriptor;
+    PyErr_Clear();
+    for (int i = 0; i < loop->watch_capacity; i++) {
+        if (loop->watches[i].file == file)
+            return i;
+    }
+    PyErr_Format(PyExc_ValueError, "Invalid file %s: %R",
+                 PyLong_Check(file) ? "descriptor" : "object", file);
+    return -1;
+}
+
+static int make_room(pnl_aio_loop *loop, int descriptor)
+{
+    if (descriptor < loop->watch_capacity)
+        return 0;
+    if (fcntl(descriptor, F_GETFD) < 0) /* before a wild number sets the size */
+        return raise_errno();
+    size_t capacity = Py_MIN((size_t)descriptor * 2 + 16, INT_MAX), before = (size_t)loop->watch_capacity;
+    pnl_aio_watch *watches = PyMem_Realloc(loop->watches, capacity * sizeof(*watches));
+    if (watches == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    memset(watches + before, 0, (capacity - before) * sizeof(*watches));
+    loop->watches = watches;
+    loop->watch_capacity = (int)capacity;
+    return 0;
+}
+
+/* Takes the reference to `waiter`, which may be NULL, and returns it or NULL. */
+static PyObject *add(pnl_aio_loop *loop, PyObject *file, int side, PyObject *waiter)
+{
+    int descriptor = waiter ? descriptor_of(loop, file) : -1;
+    if (descriptor < 0 || pnl_aio_check(loop) < 0 || make_room(loop, descriptor) < 0) {
+        Py_XDECREF(waiter);
+        return NULL;
+    }
+    PyObject *before = exchange(loop, descriptor, side, Py_NewRef(waiter));
+    if (update(loop, descriptor) < 0) {
+        raise_errno();
+        Py_DECREF(exchange(loop, descriptor, side, before));
+        Py_DECREF(waiter);
+        return NULL;
+    }
+    if (loop->watches[descriptor].file == NULL)
+        loop->watches[descriptor].file = Py_NewRef(file);
+    if (dismiss(loop, before) < 0)
+        Py_CLEAR(waiter);
+    return waiter;
+}
+
+static PyObject *add_handle(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count, int side)
+{
+    if (count < 2)
+        return PyErr_Format(PyExc_TypeError, "a file and a callback are needed");
+    pnl_aio_handle *handle =
+        pnl_aio_handle_new(loop, loop->core.state->types.AsyncioHandle, args + 1, count - 1, NULL);
+    if (handle != NULL)
+        PyObject_GC_Track(handle); /* the self-pipe's must not keep a forgotten loop */
+    return add(loop, args[0], side, (PyObject *)handle);
+}
+
+PyObject *pnl_aio_add_reader(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count)
+{
+    return add_handle(loop, args, count, READER);
+}
+
+PyObject *pnl_aio_add_writer(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count)
+{
+    return add_handle(loop, args, count, WRITER);
+}
+
+PyObject *pnl_aio_when_ready(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2)
+        return PyErr_Format(PyExc_TypeError, "a file and a direction are needed");
+    return add(loop, args[0], args[1] == Py_True, pnl_aio_create_future(loop, NULL));
+}
+
+static PyObject *remove_waiter(pnl_aio_loop *loop, PyObject *file, int side)
+{
+    int descriptor = loop->core.open ? descriptor_of(loop, file) : INT_MAX;
+    if (descriptor < 0)
+        return NULL;
+    if (descriptor >= loop->watch_capacity || loop->watches[descriptor].waiters[side] == NULL)
+        Py_RETURN_FALSE;
+    PyObject *waiter = exchange(loop, descriptor, side, NULL);
+    update(loop, descriptor); /* which fails only for one that was closed, and so has left the set */
+    forget_file(loop, descriptor);
+    return dismiss(loop, waiter) < 0 ? NULL : Py_NewRef(Py_True);
+}
+
+PyObject *pnl_aio_remove_reader(pnl_aio_loop *loop, PyObject *file)
+{
+    return remove_waiter(loop, file, READER);
+}
+
+PyObject *pnl_aio_remove_writer(pnl_aio_loop *loop, PyObject *file)
+{
+    return remove_waiter(loop, file, WRITER);
+}
+
+static PyObject *or_none(PyObject *object)
+{
+    return Py_NewRef(object ? object : Py_None);
+}
+
+static int list_watch(pnl_aio_loop *loop, Py_ssize_t descriptor, PyObject *rows)
+{
+    if (descriptor < 0 || descriptor >= loop->watch_capacity || !is_watched(&loop->watches[descriptor]))
+        return 0;
+    pnl_aio_watch *watch = &loop->watches[descriptor];
+    PyObject *row = Py_BuildValue("NnNN", or_none(watch->file), descriptor,
+                                  or_none(watch->waiters[READER]), or_none(watch->waiters[WRITER]));
+    int status = row ? PyList_Append(rows, row) : -1;
+    Py_XDECREF(row);
+    return status;
+}
+
+PyObject *pnl_aio_watched(pnl_aio_loop *loop, PyObject *descriptor)
+{
+    Py_ssize_t only = descriptor == Py_None ? 0 : PyLong_AsSsize_t(descriptor);
+    PyObject *rows = only == -1 && PyErr_Occurred() ? NULL : PyList_New(0);
+    for (int i = 0; rows != NULL && i < (descriptor == Py_None ? loop->watch_capacity : 1); i++) {
+        if (list_watch(loop, only + i, rows) < 0)
+            Py_CLEAR(rows);
+    }
+    return rows;
+}
+
+/* Takes the reference. */
+static int resolve(pnl_aio_loop *loop, PyObject *future)
+{
+    pnl_state *state = loop->core.state;
+    PyObject *result = PyObject_CallMethodNoArgs(future, state->names.done);
+    if (result == Py_False)
+        Py_SETREF(result, PyObject_CallMethodOneArg(future, state->names.set_result, Py_None));
+    Py_DECREF(future);
+    return pnl_discard(result);
+}
+
+static void dispatch(pnl_aio_loop *loop, int descriptor, uint32_t events)
+{
+    pnl_aio_watch *watch = &loop->watches[descriptor];
+    /* An error or a hang-up concerns both sides. */
+    bool concerns[2] = {events & ~(uint32_t)EPOLLOUT, events & ~(uint32_t)EPOLLIN};
+    bool disarmed = is_watched(watch) && is_one_shot(loop, watch);
+    PyObject *futures[2] = {0};
+    for (int side = READER; side <= WRITER; side++) {
+        if (!concerns[side] || watch->waiters[side] == NULL)
+            continue;
+        pnl_aio_handle *handle = (pnl_aio_handle *)watch->waiters[side];
+        if (!is_handle(loop, (PyObject *)handle) || handle->cancelled == Py_True)
+            futures[side] = exchange(loop, descriptor, side, NULL);
+        else if (pnl_aio_handle_queue(loop, (PyObject *)handle) < 0)
+            pnl_halt(&loop->core);
+    }
+    if (disarmed ? is_watched(watch) : futures[READER] || futures[WRITER])
+        update(loop, descriptor);
+    forget_file(loop, descriptor);
+    for (int side = READER; side <= WRITER; side++) {
+        if (is_handle(loop, futures[side]))
+            Py_DECREF(futures[side]);
+        else if (futures[side] != NULL && resolve(loop, futures[side]) < 0)
+            pnl_halt(&loop->core);
+    }
+}
+
+static void dispatch_all(pnl_aio_loop *loop, const struct epoll_event *events, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.fd < 0)
+            loop->rung = false;
+        else if (events[i].data.fd < loop->watch_capacity)
+            dispatch(loop, events[i].data.fd, events[i].events);
+    }
+}
+
+/* A signal ends the wait early, and its Python handler then runs between two turns. */
+static void wait_alone(pnl_loop *core, int milliseconds)
+{
+    pnl_aio_loop *loop = (pnl_aio_loop *)core;
+    struct epoll_event events[EVENTS_AT_ONCE];
+    core->detached = PyEval_SaveThread();
+    int count = epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, milliseconds);
+    pnl_loop_attach(core);
+    dispatch_all(loop, events, count);
+}
+
+static void collect(pnl_deferred *work)
+{
+    pnl_aio_loop *loop = PNL_CONTAINER(work, pnl_aio_loop, poll_work);
+    struct epoll_event events[EVENTS_AT_ONCE];
+    if (loop->has_events && loop->core.open)
+        dispatch_all(loop, events, epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, 0));
+    loop->has_events = false;
+    pnl_aio_timers_queue_due(loop);
+}
+
+void pnl_aio_after_poll(pnl_aio_loop *loop)
+{
+    pnl_defer(&loop->core.polled, &loop->poll_work, collect);
+}
+
+static void on_poll(uv_poll_t *poll, int Py_UNUSED(status), int Py_UNUSED(events))
+{
+    pnl_aio_loop *loop = PNL_CONTAINER(poll, pnl_aio_loop, poll);
+    loop->has_events = true;
+    pnl_aio_after_poll(loop);
+}
+
+void pnl_aio_wake(pnl_aio_loop *loop)
+{
+    if (!loop->rung && loop->core.open && !pnl_loop_inherited(&loop->core))
+        loop->rung = eventfd_write(loop->bell, 1) == 0;
+}
+
+int pnl_aio_selector_open(pnl_aio_loop *loop)
+{
+    /* Each write is an edge, so the bell is never read. */
+    struct epoll_event ring = {.events = EPOLLIN | EPOLLET, .data.fd = -1};
+    loop->bell = -1;
+    if ((loop->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        (loop->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+        epoll_ctl(loop->epoll, EPOLL_CTL_ADD, loop->bell, &ring) < 0)
+        return pnl_raise(pnl_os_error_new(errno, "epoll_create", NULL, NULL));
+    int status = uv_poll_init(&loop->core.uv, &loop->poll, loop->epoll);
+    if ((loop->polls = status == 0))
+        status = uv_poll_start(&loop->poll, UV_READABLE, on_poll);
+    if (status < 0)
+        return pnl_raise(pnl_os_error_new(-status, "uv_poll_start", NULL, NULL));
+    loop->core.wait_alone = wait_alone;
+    return 0;
+}
+
+void pnl_aio_selector_close(pnl_aio_loop *loop)
+{
+    if (loop->polls)
+        uv_close((uv_handle_t *)&loop->poll, NULL);
+    if (loop->bell >= 0)
+        close(loop->bell);
+    if (loop->epoll >= 0)
+        close(loop->epoll);
+    loop->bell = loop->epoll = -1;
+    pnl_aio_selector_clear(loop);
+}
+
+int pnl_aio_selector_traverse(pnl_aio_loop *loop, visitproc visit, void *arg)
+{
+    for (int i = 0; i < loop->watch_capacity; i++) {
+        Py_VISIT(loop->watches[i].waiters[READER]);
+        Py_VISIT(loop->watches[i].waiters[WRITER]);
+        Py_VISIT(loop->watches[i].file);
+    }
+    return 0;
+}
+
+void pnl_aio_selector_clear(pnl_aio_loop *loop)
+{
+    pnl_aio_watch *watches = loop->watches;
+    int capacity = loop->watch_capacity;
+    loop->watches = NULL;
+    loop->watch_count = loop->watch_capacity = 0;
+    for (int i = 0; i < capacity; i++) {
+        Py_XDECREF(watches[i].waiters[READER]);
+        Py_XDECREF(watches[i].waiters[WRITER]);
+        Py_XDECREF(watches[i].file);
+    }
+    PyMem_Free(watches);
+}
