@@ -65,6 +65,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_load_setup,
     pnl_process_setup,
     pnl_channel_setup,
+    pnl_channel_blocking_setup,
     pnl_dns_setup,
     pnl_websocket_setup,
     pnl_iteration_setup,

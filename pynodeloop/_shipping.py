@@ -4,13 +4,19 @@ import marshal
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._errors import invalid_type
 from .child_process import ChildProcess
 from .child_process._stdio import expand_stdio
 
+if TYPE_CHECKING:
+    from ._pickler import Pickler
+
 _DEEPEST_SEARCH = 6
+_LARGEST_FOR_REUSE = 4096
+
+_spare_picklers: list["Pickler"] = []
 
 # The path is set before any import, since it may be the only way to find this package.
 _LAUNCH = """\
@@ -28,18 +34,27 @@ class DataCloneError(TypeError):
     code = "ERR_DATA_CLONE"
 
 
-def pack(value: object, what: str) -> bytes:
+def pack(value: object, what: str, trailer: bytes = b"") -> bytes:
     """Return a pickle that holds the code of whatever another interpreter could not import.
 
-    `what` names the value in the error for one that cannot travel.
+    `what` names the value in the error for one that cannot travel. `trailer` follows the pickle.
     """
-    import cloudpickle
-
     try:
-        return bytes(cloudpickle.dumps(value))
+        pickler = _spare_picklers.pop()
+    except IndexError:
+        from ._pickler import Pickler
+
+        pickler = Pickler()
+    try:
+        packed = pickler.dumps(value, trailer)
+    except MemoryError:
+        raise
     except Exception as error:
-        trail = "".join(f"{step}, " for step in _find_obstacle(value, cloudpickle.dumps))
+        trail = "".join(f"{step}, " for step in _find_obstacle(value, pickler.dumps))
         raise DataCloneError(f"{what} cannot be copied: {trail}{error}") from None
+    if len(packed) <= _LARGEST_FOR_REUSE:  # its memo never shrinks, and is cleared at every use
+        _spare_picklers.append(pickler)
+    return packed
 
 
 def _list_parts(value: object) -> dict[str, object]:

@@ -1,11 +1,18 @@
 """Where an error goes when nothing caught it."""
 
+import threading
 from typing import Any
 
 from ._errors import as_exception
 from ._native import EventEmitter, Promise, error_scope
 
 process_events = EventEmitter()
+of_thread = threading.local()
+"""In a worker that is a thread, its `events` takes the place of `process_events`."""
+
+
+def _emit(event: str, *args: object) -> bool:
+    return getattr(of_thread, "events", process_events).emit(event, *args)
 
 
 def _taken_by_scope(error: BaseException) -> bool:
@@ -15,8 +22,8 @@ def _taken_by_scope(error: BaseException) -> bool:
 
 
 def _emit_or_raise(error: BaseException, origin: str) -> None:
-    process_events.emit("uncaughtExceptionMonitor", error, origin)
-    if not process_events.emit("uncaughtException", error, origin):
+    _emit("uncaughtExceptionMonitor", error, origin)
+    if not _emit("uncaughtException", error, origin):
         raise error
 
 
@@ -29,7 +36,5 @@ def on_uncaught(error: BaseException) -> None:
 def on_unhandled(reason: object, promise: Promise[Any]) -> None:
     """Route a rejection that has no handler. Raising ends the run."""
     error = as_exception(reason)
-    if not _taken_by_scope(error) and not process_events.emit(
-        "unhandledRejection", reason, promise
-    ):
+    if not _taken_by_scope(error) and not _emit("unhandledRejection", reason, promise):
         _emit_or_raise(error, "unhandledRejection")

@@ -27,6 +27,7 @@ typedef struct {
 } pnl_channel;
 
 int pnl_channel_setup(PyObject *module, pnl_state *state);
+int pnl_channel_blocking_setup(PyObject *module, pnl_state *state);
 
 /* Takes copies of the descriptor. */
 int pnl_channel_open(pnl_channel *channel, pnl_loop *loop, int descriptor);

@@ -1,0 +1,111 @@
+"""Whole programs with workers: how they end, and the example."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import urllib.request
+from pathlib import Path
+
+import pytest
+from worker_tools import is_running, wait_until_gone
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "workers.py"
+
+
+@contextlib.contextmanager
+def started(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, text=True, **options) as program:
+        try:
+            yield program
+        finally:
+            program.kill()
+
+
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        return response.read().decode()
+
+
+def test_fast_stays_fast_while_a_worker_spins():
+    with started("-m", "pynodeloop", EXAMPLE, 0, 600_000) as server:
+        url = server.stdout.readline().strip()
+        curl = ["curl", "--silent", "--noproxy", "*", "--max-time", "30", url]
+        with subprocess.Popen(curl) as slow:
+            assert server.stdout.readline() == "Spinning\n"
+            assert fetch(f"{url}fast") == "This was fast!"
+            assert slow.poll() is None
+            slow.kill()
+    with started("-m", "pynodeloop", EXAMPLE, 0, 1) as server:
+        assert fetch(server.stdout.readline().strip()) == "Hi there"
+
+
+@pytest.mark.parametrize("ending", ["killed", "killed after a fork", "exits"])
+def test_a_worker_deep_in_c_does_not_outlive_its_parent(ending):
+    source = f"""
+        import os, re, sys, warnings
+        import pynodeloop as node
+        from pynodeloop.events import once
+        from pynodeloop.worker_threads import Worker, parent_port
+
+        def work():
+            parent_port.post_message(os.getpid())
+            re.match("(a*)*b", "a" * 100)
+
+        worker = Worker(work)
+        [pid] = node.run(once(worker, "message").finally_(worker.unref))
+        warnings.simplefilter("ignore")
+        if {"fork" in ending} and os.fork() == 0:
+            sys.stdin.read()
+            os._exit(0)
+        print(pid, flush=True)
+        sys.stdin.read()
+    """
+    with started("-c", textwrap.dedent(source)) as parent:
+        worker = int(parent.stdout.readline())
+        assert is_running(worker)
+        parent.stdin.close() if ending == "exits" else parent.kill()
+        try:
+            wait_until_gone(worker)
+        finally:
+            if is_running(worker):
+                os.kill(worker, signal.SIGKILL)
+
+
+def test_workers_survive_an_interrupt_of_the_process_group():
+    source = """
+        import time
+        import pynodeloop as node
+        from pynodeloop import worker_threads
+
+        pool = worker_threads.WorkerPool(1)
+        before = node.run(pool.run(lambda: worker_threads.thread_id))
+        try:
+            print("ready", flush=True)
+            time.sleep(60)
+        except KeyboardInterrupt:
+            print(node.run(pool.run(lambda: worker_threads.thread_id)) == before)
+    """
+    with started("-c", textwrap.dedent(source)) as parent:
+        assert parent.stdout.readline() == "ready\n"
+        os.killpg(parent.pid, signal.SIGINT)
+        assert parent.stdout.read() == "True\n"
+        assert parent.wait() == 0
+
+
+def test_a_script_can_be_its_own_worker_and_an_idle_pool_lets_it_end(run_script):
+    result = run_script("""
+        from pynodeloop.worker_threads import Worker, WorkerPool, is_main_thread, parent_port
+
+        if is_main_thread:
+            pool = WorkerPool()
+            print(await pool.run(pow, 2, 5))
+            Worker(__file__).on("message", print).post_message("ping")
+        else:
+            parent_port.once("message", lambda text: parent_port.post_message(text.upper()))
+    """)
+    assert (result.stdout, result.stderr, result.returncode) == ("32\nPING\n", "", 0)
