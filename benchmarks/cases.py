@@ -16,6 +16,7 @@ from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, Within
 from benchmarks.stdio_cases import STDIO_CASES
 from benchmarks.text_cases import TEXT_CASES
 from benchmarks.websocket_cases import WEBSOCKET_CASES
+from benchmarks.worker_cases import WORKER_CASES
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -119,6 +120,7 @@ CASES = [
     *STDIO_CASES,
     *TEXT_CASES,
     *CHILD_CASES,
+    *WORKER_CASES,
     *NETWORK_CASES,
     *CLIENT_CASES,
     *LOAD_CASES,

@@ -13,7 +13,13 @@ import pytest
 import pynodeloop as node
 from pynodeloop import fs, worker_threads
 from pynodeloop.events import once
-from pynodeloop.worker_threads import DataCloneError, WorkerError, WorkerExitError, WorkerPool, _link
+from pynodeloop.worker_threads import (
+    DataCloneError,
+    WorkerError,
+    WorkerExitError,
+    WorkerPool,
+    _link,
+)
 
 only_processes = pytest.mark.parametrize("host", ["process"], indirect=True)
 
