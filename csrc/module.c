@@ -44,6 +44,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_aio_setup,
     pnl_emitter_setup,
     pnl_threadpool_setup,
+    pnl_trace_setup,
     pnl_crypto_setup,
     pnl_stream_setup,
     pnl_fs_setup,

@@ -1,7 +1,8 @@
 """Asks its own HTTP server for a page, reads a file and computes five hashes, all at once."""
 
-from pynodeloop import Promise, crypto, fetch, fs, http, now
+from pynodeloop import Promise, crypto, fetch, fs, http, now, trace
 
+recording = trace.record()
 server = http.create_server(lambda req, res: res.end("Hello from the loop")).listen(0, "127.0.0.1")
 start = now()
 
@@ -25,5 +26,10 @@ async def compute(number):
     report(f"hash {number}: {key[:8].hex()}...")
 
 
+def finish():
+    report("all done")
+    print(f"\n{recording.stop()}")
+
+
 work = Promise.all([request(), read(), *map(compute, range(1, 6))])
-work.then(lambda: report("all done")).finally_(server.close)
+work.then(finish).finally_(server.close)

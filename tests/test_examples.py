@@ -24,7 +24,9 @@ def lines_of(name, *arguments):
 
 
 def test_main():
-    *events, last = [line.partition(" ms  ")[2] for line in lines_of("main")]
+    report, timeline = "\n".join(lines_of("main")).split("\n\n")
+    *events, last = [line.partition(" ms  ")[2] for line in report.splitlines()]
+    assert all(part in timeline for part in ("\nloop ", "\npool-1 ", "x pbkdf2", "1 x GET /"))
     key = hashlib.pbkdf2_hmac("sha512", b"a", b"b", 100_000, 8).hex()
     assert last == "all done"
     assert sorted(events) == [

@@ -71,6 +71,29 @@ static inline PyObject *pnl_context_current(void)
     return PyThreadState_Get()->context;
 }
 
+/* Whether another thread is running Python, or holding the GIL in C. It may change at once. */
+static inline bool pnl_thread_is_attached(const volatile PyThreadState *thread)
+{
+#if PY_VERSION_HEX < 0x030C0000
+    return _PyThreadState_UncheckedGet() == thread;
+#elif PY_VERSION_HEX < 0x030D0000
+    return thread->_status.active;
+#else
+    return thread->state == 1; /* _Py_THREAD_ATTACHED */
+#endif
+}
+
+/* Between these two no other thread runs Python, as is always so for the holder of a GIL. */
+#ifdef Py_GIL_DISABLED
+PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
+PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
+#define pnl_world_stop() _PyEval_StopTheWorld(PyInterpreterState_Get())
+#define pnl_world_start() _PyEval_StartTheWorld(PyInterpreterState_Get())
+#else
+#define pnl_world_stop() ((void)0)
+#define pnl_world_start() ((void)0)
+#endif
+
 /* For method tables, whose entries all have the one declared signature. */
 #define PNL_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

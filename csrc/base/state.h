@@ -9,6 +9,7 @@
 #define PNL_TYPES(X)                                                                               \
     X(AsyncioLoop) X(AsyncioHandle) X(AsyncioTimerHandle) X(SocketPaths) X(DatagramPaths)          \
     X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
+    X(Monitor) X(Recorder)                                                                         \
     X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd) X(Stream) X(Readable)     \
     X(Writable) X(Duplex) X(Transform) X(PassThrough) X(Pipe) X(IteratorStream) X(Zlib)            \
     X(LineReader) X(LineIterator) X(Address) X(Wire) X(Service) X(Listener) X(Socket)              \

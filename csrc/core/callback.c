@@ -63,7 +63,7 @@ bool pnl_callback_takes(PyObject *callback, Py_ssize_t count)
     return arity_of(callback).most >= count;
 }
 
-PyObject *pnl_callback_call(PyObject *callback, PyObject *const *args, Py_ssize_t count)
+static inline PyObject *call(PyObject *callback, PyObject *const *args, Py_ssize_t count)
 {
     arity takes = arity_of(callback);
     if (takes.least > count) {
@@ -79,6 +79,21 @@ PyObject *pnl_callback_call(PyObject *callback, PyObject *const *args, Py_ssize_
     PyObject *result = PyObject_Vectorcall(callback, args, count, NULL);
     Py_LeaveRecursiveCall();
     return result;
+}
+
+static __attribute__((noinline)) PyObject *call_traced(PyObject *callback, PyObject *const *args,
+                                                       Py_ssize_t count)
+{
+    pnl_span span;
+    pnl_span_begin(&span, callback);
+    PyObject *result = call(callback, args, count);
+    pnl_span_end(&span);
+    return result;
+}
+
+PyObject *pnl_callback_call(PyObject *callback, PyObject *const *args, Py_ssize_t count)
+{
+    return PNL_TRACING ? call_traced(callback, args, count) : call(callback, args, count);
 }
 
 int pnl_callback_run(pnl_state *state, PyObject *callback, PyObject *const *args, Py_ssize_t count)

@@ -77,6 +77,8 @@ void pnl_invoke_only(pnl_loop *loop, PyObject *context, pnl_action action, PyObj
     }
     PyObject *outer = loop->entered_context;
     loop->entered_context = context;
+    if (PNL_TRACING)
+        pnl_trace_invoke(loop);
     if (action(loop, target, argument) < 0)
         pnl_report(loop);
     loop->entered_context = outer;
@@ -141,6 +143,8 @@ bool pnl_run_next(pnl_loop *loop, pnl_ring *queue)
     pnl_call call;
     if (loop->halt != NULL || !pnl_ring_shift(queue, &call, sizeof(call)))
         return false;
+    if (PNL_TRACING)
+        pnl_trace_source(queue == &loop->ticks ? "tick" : "microtask", true);
     pnl_invoke_only(loop, call.context, call.action, call.target, call.argument);
     release_call(&call);
     return true;

@@ -64,6 +64,8 @@ void pnl_job_return(pnl_deferred *back)
 {
     pnl_job *job = PNL_CONTAINER(back, pnl_job, back);
     int status = 0;
+    if (PNL_MEASURING)
+        pnl_trace_job(job);
     /* Once it is queued again the job is the pool's, and none of it may be read here. */
     if (!job->finished && (status = pnl_pool_queue(job)) == 0)
         return;

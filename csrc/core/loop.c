@@ -180,6 +180,7 @@ static PyObject *loop_leave(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
         Py_RETURN_NONE;
     if (pnl_loop_check(loop) < 0 || pnl_thread_set_running(loop->state, NULL) < 0)
         return NULL;
+    pnl_trace_phase(loop, PNL_PHASE_OUTSIDE);
     loop->running = false;
     Py_RETURN_NONE;
 }
@@ -273,6 +274,7 @@ static PyMemberDef members[] = {
     {"_stopping", T_BOOL, offsetof(pnl_loop, stopping), 0, NULL},
     {"_stop_when_idle", T_BOOL, offsetof(pnl_loop, stop_when_idle), 0, NULL},
     {"_spawned", T_OBJECT_EX, offsetof(pnl_loop, tasks), READONLY, NULL},
+    {"_alive", T_PYSSIZET, offsetof(pnl_loop, alive), READONLY, NULL},
     {"_used", T_BOOL, offsetof(pnl_loop, used), READONLY, NULL},
     {"_fake_time", T_ULONGLONG, offsetof(pnl_loop, fake_time), 0, NULL},
     {"turns", T_UINT, offsetof(pnl_loop, turn), READONLY, "How many turns the loop has begun."},

@@ -11,6 +11,7 @@
 #include "base/spares.h"
 #include "base/state.h"
 #include "base/timer_queue.h"
+#include "core/trace.h"
 
 #include <uv.h>
 
@@ -107,7 +108,7 @@ static inline uint64_t pnl_loop_now(const pnl_loop *loop)
 static inline void pnl_loop_attach(pnl_loop *loop)
 {
     if (loop->detached != NULL) {
-        PyEval_RestoreThread(loop->detached);
+        (PNL_MEASURING ? pnl_trace_attach : PyEval_RestoreThread)(loop->detached);
         loop->detached = NULL;
     }
 }

@@ -112,8 +112,9 @@ static int enqueue(pnl_job *job, pnl_lane index)
 
 int pnl_pool_queue(pnl_job *job)
 {
+    job->trip_queued = pnl_now();
     if (job->queued == 0)
-        job->queued = pnl_now();
+        job->queued = job->trip_queued;
     uv_mutex_lock(&pool.lock);
     int status = enqueue(job, pool.fair ? job->kind->lane : PNL_LANE_COMPUTE);
     uv_mutex_unlock(&pool.lock);
@@ -159,8 +160,9 @@ static void run_job(pnl_job *job, int thread)
     pnl_list_append(&pool.running, &job->in_pool);
     pool.stats.active++;
     uv_mutex_unlock(&pool.lock);
+    job->trip_started = pnl_now();
     if (job->started == 0)
-        job->started = pnl_now();
+        job->started = job->trip_started;
     bool more = true;
     while (more && !job->cancelled) {
         more = job->kind->step(job);

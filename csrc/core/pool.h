@@ -44,6 +44,9 @@ void pnl_pool_collect(pnl_loop *loop);
 void pnl_pool_abandon(pnl_job *job);
 pnl_job *pnl_pool_take_orphan(void);
 
+/* With the GIL: "pool-1", "file-2" and so on, for a job's `thread`. */
+PyObject *pnl_pool_thread_name(int thread);
+
 int pnl_threadpool_setup(PyObject *module, pnl_state *state);
 
 #endif

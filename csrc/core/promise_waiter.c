@@ -77,7 +77,10 @@ static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
     self->wakeup = NULL;
     self->woken = true;
     PyObject *future = Py_NewRef(loop->go_ahead ? loop->go_ahead : target);
+    pnl_span span;
+    pnl_span_begin(&span, wakeup);
     int status = pnl_discard(PyObject_CallOneArg(wakeup, future));
+    pnl_span_end(&span);
     Py_DECREF(future);
     Py_DECREF(wakeup);
     return status;

@@ -93,11 +93,14 @@ PyObject *pnl_task_start_now(pnl_loop *loop, PyObject *coroutine)
     }
     PyObject *context = PyContext_CopyCurrent();
     PyObject *task = context ? type->tp_alloc(type, 0) : NULL;
+    pnl_span span;
+    pnl_span_begin(&span, coroutine);
     if (task != NULL && start(loop, task, coroutine, context) < 0) {
         if (pnl_is_exit(PyErr_Occurred()))
             mark_retrieved(task);
         Py_CLEAR(task);
     }
+    pnl_span_end(&span);
     Py_XDECREF(context);
     return task;
 }

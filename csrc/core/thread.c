@@ -116,6 +116,12 @@ pnl_loop *pnl_loop_current(pnl_state *state)
     return loop;
 }
 
+pnl_loop *pnl_loop_running(pnl_state *state)
+{
+    thread_loops *loops = PyThread_tss_get(&state->thread_key);
+    return loops != NULL && usable(loops->running) ? loops->running : NULL;
+}
+
 int pnl_thread_set_running(pnl_state *state, pnl_loop *loop)
 {
     thread_loops *loops = get_thread_loops(state);

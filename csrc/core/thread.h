@@ -9,6 +9,9 @@ int pnl_thread_setup(PyObject *module, pnl_state *state);
 /* Borrowed: the running loop, otherwise the thread's default one, made on first use. */
 pnl_loop *pnl_loop_current(pnl_state *state);
 
+/* Borrowed: the loop that is running in this thread, or NULL. */
+pnl_loop *pnl_loop_running(pnl_state *state);
+
 /* Makes `loop`, or none for NULL, the one that is running in this thread. */
 int pnl_thread_set_running(pnl_state *state, pnl_loop *loop);
 

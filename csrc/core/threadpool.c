@@ -98,13 +98,17 @@ static PyObject *pool_configure(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *describe_job(const pnl_job_record *job)
+PyObject *pnl_pool_thread_name(int thread)
 {
     static const char *const lanes[PNL_LANE_COUNT] = {"pool", "file", "dns"};
-    PyObject *thread = PyUnicode_FromFormat("%s-%d", lanes[job->thread / PNL_POOL_MAX_SIZE],
-                                            job->thread % PNL_POOL_MAX_SIZE + 1);
+    return PyUnicode_FromFormat("%s-%d", lanes[thread / PNL_POOL_MAX_SIZE],
+                                thread % PNL_POOL_MAX_SIZE + 1);
+}
+
+static PyObject *describe_job(const pnl_job_record *job)
+{
     return Py_BuildValue("sdddN", job->kind, job->queued / 1e6, job->started / 1e6,
-                         job->ended / 1e6, thread);
+                         job->ended / 1e6, pnl_pool_thread_name(job->thread));
 }
 
 static PyObject *pool_stats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))

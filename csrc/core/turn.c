@@ -125,10 +125,12 @@ static bool is_all_asyncio(const pnl_loop *loop)
 
 static void run_poll(pnl_loop *loop)
 {
+    pnl_trace_phase(loop, PNL_PHASE_POLL);
     bool is_idle = may_wait(loop);
     int wait = is_idle ? time_to_wait(loop) : 0;
     if (loop->halt != NULL || pnl_loop_inherited(loop))
         return;
+    pnl_trace_phase(loop, wait != 0 ? PNL_PHASE_WAIT : PNL_PHASE_PEEK);
     if (is_all_asyncio(loop)) {
         loop->wait_alone(loop, wait);
     } else {
@@ -159,17 +161,23 @@ int pnl_loop_turn(pnl_loop *loop)
 {
     loop->turning = true;
     loop->turn++;
+    pnl_trace_phase(loop, PNL_PHASE_TICKS);
     pnl_checkpoint(loop);
     if (loop->halt == NULL && should_stop(loop)) {
         loop->stopping = true;
     } else {
+        pnl_trace_phase(loop, PNL_PHASE_TIMERS);
         run_timers(loop);
+        pnl_trace_phase(loop, PNL_PHASE_PENDING);
         pnl_loop_run_queue(loop, &loop->pending);
         run_poll(loop);
+        pnl_trace_phase(loop, PNL_PHASE_CHECK);
         pnl_immediates_run(loop);
         run_ready(loop);
+        pnl_trace_phase(loop, PNL_PHASE_CLOSE);
         pnl_loop_run_queue(loop, &loop->closing);
     }
+    pnl_trace_phase(loop, PNL_PHASE_BETWEEN);
     loop->turning = false;
     if (loop->halt == NULL)
         return 0;

@@ -85,6 +85,7 @@ static void abort_exchange(connection *self)
     PyObject *exchange = self->exchange, *context = self->context;
     self->exchange = self->context = NULL;
     self->responding = false;
+    pnl_request_span_end(&self->span);
     if (exchange != NULL)
         self->service->face->aborted(self, exchange, context);
     Py_XDECREF(exchange);
@@ -150,6 +151,9 @@ static bool read_head(connection *self, pnl_http_span *input)
     self->keep_alive = head.keep_alive && (most == 0 || self->requests < most);
     self->client_closes = !head.keep_alive;
     self->owes_continue = has_body && head.expect == PNL_HTTP_EXPECT_CONTINUE;
+    if (PNL_MEASURING)
+        pnl_request_span_open(&self->span, head.method_name.data, head.method_name.size,
+                              head.target.data, head.target.size);
     self->service->face->request(self, &head, *input);
     return true;
 }
@@ -360,6 +364,7 @@ void pnl_http_pause_body(connection *self, bool paused)
 void pnl_http_release(connection *self, bool wants_body)
 {
     self->responding = false;
+    pnl_request_span_end(&self->span);
     if (self->close_delimited)
         pnl_wire_set_resetting(self->wire, false);
     if (!self->keep_alive && self->phase == PNL_AT_BODY) {
@@ -374,6 +379,7 @@ void pnl_http_release(connection *self, bool wants_body)
 void pnl_http_detach(connection *self)
 {
     self->phase = PNL_AT_DETACHED;
+    pnl_request_span_end(&self->span);
     set_deadline(self, NO_DEADLINE, 0);
 }
 

@@ -62,6 +62,7 @@ struct pnl_http_connection {
     pnl_deferred wake_work;
     pnl_timer timer;
     uint64_t requests;
+    pnl_request_span span;
     size_t burst;         /* what the response has written since it last rested */
     uint16_t probe_delay; /* milliseconds */
     uint8_t phase, deadline;

@@ -65,6 +65,7 @@ static int64_t choose_framing(pnl_http_connection *self, const pnl_http_head *he
 int pnl_http_send_head(pnl_http_connection *self, const pnl_http_head *head, int64_t length)
 {
     length = choose_framing(self, head, length);
+    self->span.status = (uint16_t)head->status;
     int status = stage(self, (pnl_http_span){head->text.data, head->text.size});
     self->head_sent = true;
     if (status < 0 || (!head->has_date && stage_date(self) < 0) ||

@@ -89,8 +89,11 @@ static int set_context(pnl_aio_handle *self, PyObject *context, void *Py_UNUSED(
 /* asyncio's exception handler enters the handle's context itself, so it is called afterwards. */
 static int call(pnl_loop *loop, PyObject *callback, PyObject *args)
 {
+    pnl_span span;
+    pnl_span_begin(&span, callback);
     PyObject *result =
         PyObject_Vectorcall(callback, &PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args), NULL);
+    pnl_span_end(&span);
     if (result != NULL || pnl_is_exit(PyErr_Occurred()))
         return pnl_discard(result);
     Py_XSETREF(((pnl_aio_loop *)loop)->failure, PyErr_GetRaisedException());
@@ -129,6 +132,8 @@ static void run_callback(pnl_aio_loop *loop, pnl_aio_handle *self)
         return;
     }
     PyObject *callback = Py_NewRef(self->callback), *args = Py_NewRef(self->args);
+    if (PNL_TRACING)
+        pnl_trace_source("asyncio", false);
     pnl_invoke_only(&loop->core, self->context, call, callback, args);
     Py_DECREF(callback);
     Py_DECREF(args);

@@ -1,0 +1,245 @@
+/* The hooks' work while they are on. */
+#include "core/job.h"
+#include "core/trace_monitor.h"
+#include "core/watchdog.h"
+
+/* A phase that ran no callback is recorded only if it took this many nanoseconds. */
+#define NOTABLE_TIME 50000
+#define ROUTE_LIMIT 200
+
+atomic_int pnl_trace_level;
+
+static const struct {
+    const char *name, *source;
+} phases[PNL_PHASE_BETWEEN + 1] = {
+    [PNL_PHASE_OUTSIDE] = {NULL, "script"},     [PNL_PHASE_TICKS] = {"ticks", "script"},
+    [PNL_PHASE_TIMERS] = {"timers", "timer"},   [PNL_PHASE_PENDING] = {"pending", "I/O"},
+    [PNL_PHASE_WAIT] = {"waiting", "I/O"},      [PNL_PHASE_POLL] = {"poll", "I/O"},
+    [PNL_PHASE_CHECK] = {"check", "immediate"}, [PNL_PHASE_CLOSE] = {"close", "close"},
+    [PNL_PHASE_PEEK] = {"poll", "I/O"},         [PNL_PHASE_BETWEEN] = {NULL, "signal"},
+};
+
+static pnl_phase phase_of(const pnl_monitor *monitor)
+{
+    return atomic_load_explicit(&monitor->phase, memory_order_relaxed);
+}
+
+static void record_phase(pnl_monitor *monitor, pnl_phase phase, uint64_t now)
+{
+    if (phases[phase].name != NULL &&
+        (monitor->phase_used || now - monitor->phase_start >= NOTABLE_TIME)) {
+        pnl_event_kind kind = phase == PNL_PHASE_WAIT ? PNL_EVENT_WAIT : PNL_EVENT_PHASE;
+        pnl_record(monitor, &(pnl_event){{.kind = kind, .label = phases[phase].name},
+                                         .start = monitor->phase_start,
+                                         .end = now,
+                                         .turn = monitor->turn});
+    }
+    monitor->phase_start = now;
+}
+
+void pnl_trace_split_phase(pnl_monitor *monitor, uint64_t now)
+{
+    record_phase(monitor, phase_of(monitor), now);
+}
+
+/* `now` is 0 if nothing needs it. This runs without the GIL at the end of a wait. */
+static void change_phase(pnl_monitor *monitor, pnl_phase phase, uint64_t now)
+{
+    pnl_phase old = phase_of(monitor);
+    if (!pnl_phase_works(old) || !pnl_phase_works(phase)) {
+        uint64_t lasted = now - pnl_counter_get(&monitor->since);
+        if (old == PNL_PHASE_WAIT)
+            pnl_counter_add(&monitor->idle, lasted);
+        else if (old != PNL_PHASE_OUTSIDE)
+            pnl_buckets_add(monitor->busy, lasted);
+        pnl_counter_set(&monitor->since, now);
+    }
+    atomic_store_explicit(&monitor->phase, phase, memory_order_relaxed);
+    monitor->source = phases[phase].source;
+    monitor->phase_used = false;
+}
+
+void pnl_trace_enter_phase(pnl_loop *loop, pnl_phase phase)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor == NULL || monitor->fork_count != pnl_fork_count) {
+        if (phase != PNL_PHASE_TICKS)
+            return;
+        if ((monitor = pnl_monitor_get(loop->state)) == NULL) {
+            PyErr_WriteUnraisable((PyObject *)loop);
+            return;
+        }
+    }
+    bool tells = phase == PNL_PHASE_POLL || phase == PNL_PHASE_BETWEEN;
+    if (monitor->watchdog != NULL && tells)
+        pnl_watchdog_tell(monitor, loop);
+    pnl_phase old = phase_of(monitor);
+    bool turns_over = !pnl_phase_works(old) || !pnl_phase_works(phase);
+    uint64_t now = turns_over || pnl_is_recording(monitor) ? pnl_now() : 0;
+    if (pnl_is_recording(monitor))
+        record_phase(monitor, old, now);
+    change_phase(monitor, phase, now);
+    monitor->turn = loop->turn;
+    if (phase == PNL_PHASE_TICKS)
+        pnl_counter_add(&monitor->turns, 1);
+    if (!turns_over)
+        return;
+    pnl_counter_set(&monitor->handles, (uint64_t)loop->alive);
+    if (monitor->watchdog != NULL)
+        pnl_watchdog_beat(monitor, now, pnl_phase_works(phase));
+}
+
+void pnl_trace_attach(PyThreadState *thread)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor == NULL || phase_of(monitor) == PNL_PHASE_OUTSIDE) {
+        PyEval_RestoreThread(thread);
+        return;
+    }
+    pnl_phase old = phase_of(monitor);
+    uint64_t now = pnl_now();
+    change_phase(monitor, PNL_PHASE_POLL, now);
+    if (monitor->watchdog != NULL)
+        pnl_watchdog_attach(monitor, now, thread);
+    else
+        PyEval_RestoreThread(thread);
+    if (pnl_is_recording(monitor))
+        record_phase(monitor, old, now);
+}
+
+void pnl_trace_source(const char *source, bool continues_callback)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor != NULL) {
+        monitor->next_source = source;
+        monitor->continues_callback = continues_callback;
+    }
+}
+
+void pnl_trace_invoke(pnl_loop *loop)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor == NULL)
+        return;
+    /* A callback and its ticks and microtasks are one stretch: nothing else can run in between. */
+    if (monitor->watchdog != NULL && !monitor->continues_callback && loop->turning)
+        pnl_watchdog_beat(monitor, pnl_now(), true);
+    monitor->source =
+        monitor->next_source ? monitor->next_source : phases[phase_of(monitor)].source;
+    monitor->next_source = NULL;
+    monitor->continues_callback = false;
+    monitor->phase_used = true;
+    PyObject *route = monitor->arriving;
+    if (route == NULL)
+        return;
+    monitor->arriving = NULL;
+    monitor->source = "request";
+    if (pnl_discard(PyContextVar_Set(monitor->route_variable, route)) < 0)
+        PyErr_WriteUnraisable(route);
+    Py_DECREF(route);
+}
+
+void pnl_span_open(pnl_span *span, PyObject *subject)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor == NULL)
+        return;
+    if (monitor->watchdog != NULL)
+        pnl_watchdog_mark(monitor);
+    *span = (pnl_span){.traced = true, .source = monitor->source, .outer = monitor->subject};
+    monitor->subject = Py_NewRef(subject);
+    /* Calling a coroutine function runs none of it: its first step is a span of its own. */
+    if (pnl_is_recording(monitor) && !pnl_trace_is_async(subject) &&
+        (span->name = pnl_trace_name(monitor, subject, &span->line)) != NULL)
+        span->start = pnl_now();
+}
+
+void pnl_span_close(pnl_span *span)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor->watchdog != NULL)
+        pnl_watchdog_mark(monitor);
+    if (span->name != NULL) {
+        PyObject *route = pnl_trace_route(monitor, pnl_context_current());
+        pnl_record(monitor,
+                   &(pnl_event){{span->name, route, span->source, span->line, PNL_EVENT_CALLBACK},
+                                .start = span->start,
+                                .end = pnl_now(),
+                                .turn = monitor->turn});
+        Py_XDECREF(route);
+        Py_DECREF(span->name);
+    }
+    Py_XSETREF(monitor->subject, span->outer);
+}
+
+void pnl_trace_job(const pnl_job *job)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor == NULL || !job->loop->open)
+        return;
+    if (PNL_TRACING && job->finished && job->completion.target != NULL)
+        pnl_trace_source(job->kind->name, false);
+    if (job->trip_started == 0)
+        return;
+    pnl_buckets_add(monitor->pool_wait, job->trip_started - job->trip_queued);
+    pnl_record(monitor, &(pnl_event){{NULL, NULL, job->kind->name, job->thread, PNL_EVENT_JOB},
+                                     job->trip_queued,
+                                     job->trip_started,
+                                     job->ended,
+                                     monitor->turn});
+}
+
+/* "GET /path". The query is left out, since it may hold secrets. Both parts are visible ASCII. */
+static PyObject *find_route(pnl_monitor *monitor, const char *method, size_t method_size,
+                            const char *target, size_t target_size)
+{
+    char text[ROUTE_LIMIT];
+    size_t size = Py_MIN(method_size, ROUTE_LIMIT / 2), hash = size;
+    memcpy(text, method, size);
+    text[size++] = ' ';
+    for (size_t i = 0; i < target_size && target[i] != '?' && size < ROUTE_LIMIT; i++)
+        hash = hash * 31 + (size_t)(text[size++] = target[i]);
+    PyObject **cached = &monitor->routes[hash % PNL_ROUTE_CACHE];
+    if (*cached == NULL || (size_t)PyUnicode_GET_LENGTH(*cached) != size ||
+        memcmp(PyUnicode_DATA(*cached), text, size) != 0)
+        Py_XSETREF(*cached, PyUnicode_DecodeLatin1(text, (Py_ssize_t)size, NULL));
+    if (*cached == NULL)
+        PyErr_WriteUnraisable((PyObject *)monitor);
+    return *cached;
+}
+
+void pnl_request_span_open(pnl_request_span *span, const char *method, size_t method_size,
+                           const char *target, size_t target_size)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    pnl_request_span_end(span);
+    if (monitor == NULL)
+        return;
+    *span = (pnl_request_span){.counted = true};
+    pnl_counter_add(&monitor->requests, 1);
+    if (monitor->watchdog == NULL && !pnl_is_recording(monitor))
+        return;
+    PyObject *route = find_route(monitor, method, method_size, target, target_size);
+    Py_XSETREF(monitor->arriving, Py_XNewRef(route));
+    span->route = Py_XNewRef(route);
+    span->start = pnl_is_recording(monitor) ? pnl_now() : 0;
+}
+
+void pnl_request_span_close(pnl_request_span *span)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor != NULL) {
+        pnl_counter_add(&monitor->responses, 1);
+        pnl_counter_add(&monitor->failures, span->status >= 500);
+        if (monitor->arriving == span->route)
+            Py_CLEAR(monitor->arriving); /* the face answered without user code */
+        if (span->start != 0 && span->route != NULL)
+            pnl_record(monitor, &(pnl_event){{span->route, span->route, NULL, span->status,
+                                              PNL_EVENT_REQUEST},
+                                             .start = span->start,
+                                             .end = pnl_now(),
+                                             .turn = monitor->turn});
+    }
+    Py_CLEAR(span->route);
+    span->counted = false;
+}

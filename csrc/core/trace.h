@@ -1,0 +1,103 @@
+/* The hooks by which the loop is measured, recorded and watched. Each is one test while it is off.
+
+   What they find goes to the calling thread's monitor, whichever loop that thread runs. */
+#ifndef PNL_TRACE_H
+#define PNL_TRACE_H
+
+#include "base/state.h"
+
+#include <stdatomic.h>
+
+struct pnl_loop;
+struct pnl_job;
+
+typedef enum {
+    PNL_PHASE_OUTSIDE, /* no loop is running */
+    PNL_PHASE_TICKS,   /* those that were queued before the turn */
+    PNL_PHASE_TIMERS,
+    PNL_PHASE_PENDING,
+    PNL_PHASE_WAIT,
+    PNL_PHASE_PEEK, /* a poll that does not wait */
+    PNL_PHASE_POLL,
+    PNL_PHASE_CHECK,
+    PNL_PHASE_CLOSE,
+    PNL_PHASE_BETWEEN, /* two turns */
+} pnl_phase;
+
+int pnl_trace_setup(PyObject *module, pnl_state *state);
+
+/* 0 until there is a monitor; then 1, and 2 more for each recorder and watchdog in the process. */
+extern atomic_int pnl_trace_level;
+
+#define PNL_TRACE_ABOVE(level)                                                                     \
+    __builtin_expect(atomic_load_explicit(&pnl_trace_level, memory_order_relaxed) > (level), 0)
+#define PNL_MEASURING PNL_TRACE_ABOVE(0)
+#define PNL_TRACING PNL_TRACE_ABOVE(1)
+
+/* Stalls are told, by calling user code, as PNL_PHASE_POLL and PNL_PHASE_BETWEEN begin. */
+void pnl_trace_enter_phase(struct pnl_loop *loop, pnl_phase phase);
+
+static inline void pnl_trace_phase(struct pnl_loop *loop, pnl_phase phase)
+{
+    if (PNL_MEASURING)
+        pnl_trace_enter_phase(loop, phase);
+}
+
+/* Ends a wait or a peek and takes the GIL, since waiting for that is a stall too. */
+void pnl_trace_attach(PyThreadState *thread);
+
+/* The loop is about to run an action, whose context it has entered. */
+void pnl_trace_invoke(struct pnl_loop *loop);
+
+/* Names what scheduled the next action. The text is static. */
+void pnl_trace_source(const char *source, bool continues_callback);
+
+/* One call of a callable, or one step of a coroutine. */
+typedef struct {
+    bool traced;
+    int line;
+    uint64_t start;
+    const char *source;
+    PyObject *name, *outer; /* owned, or NULL */
+} pnl_span;
+
+void pnl_span_open(pnl_span *span, PyObject *subject);
+void pnl_span_close(pnl_span *span);
+
+static inline void pnl_span_begin(pnl_span *span, PyObject *subject)
+{
+    span->traced = false;
+    if (PNL_TRACING)
+        pnl_span_open(span, subject);
+}
+
+/* An exception may be set. */
+static inline void pnl_span_end(pnl_span *span)
+{
+    if (span->traced)
+        pnl_span_close(span);
+}
+
+/* A job is back from a trip to the pool. */
+void pnl_trace_job(const struct pnl_job *job);
+
+/* One request to a server. Zeroed, it stands for none. */
+typedef struct {
+    PyObject *route; /* owned, or NULL */
+    uint64_t start;
+    uint16_t status; /* 0 until a head is sent */
+    bool counted;
+} pnl_request_span;
+
+/* The next action, and all that it schedules, belongs to this request. */
+void pnl_request_span_open(pnl_request_span *span, const char *method, size_t method_size,
+                           const char *target, size_t target_size);
+void pnl_request_span_close(pnl_request_span *span);
+
+static inline void pnl_request_span_end(pnl_request_span *span)
+{
+    if (span->counted)
+        pnl_request_span_close(span);
+}
+
+#endif

@@ -1,0 +1,110 @@
+/* Telling what a callable would run, and for which request. */
+#include "core/trace_monitor.h"
+
+/* Of partials and methods around a function, and of our own coroutines around the user's. */
+#define WRAPPER_LIMIT 8
+
+static PyObject *attribute(PyObject *object, const char *name)
+{
+    PyObject *interned = PyUnicode_InternFromString(name);
+    PyObject *value = interned ? PyObject_GetAttr(object, interned) : NULL;
+    Py_XDECREF(interned);
+    return value;
+}
+
+static bool is_ours(const pnl_monitor *monitor, PyObject *code)
+{
+    PyObject *file = ((PyCodeObject *)code)->co_filename;
+    return PyUnicode_Tailmatch(file, monitor->package, 0, PY_SSIZE_T_MAX, -1) != 0;
+}
+
+static bool has_type(PyObject *object, const char *name)
+{
+    return strcmp(Py_TYPE(object)->tp_name, name) == 0;
+}
+
+static bool is_task(PyObject *object)
+{
+    for (PyTypeObject *type = Py_TYPE(object); type != NULL; type = type->tp_base) {
+        if (strcmp(type->tp_name, "_asyncio.Task") == 0)
+            return true;
+    }
+    return false;
+}
+
+static int resuming_line(PyObject *coroutine)
+{
+    PyObject *frame = attribute(coroutine, "cr_frame");
+    int line = frame && PyFrame_Check(frame) ? PyFrame_GetLineNumber((PyFrameObject *)frame) : 0;
+    Py_XDECREF(frame);
+    return line;
+}
+
+/* One step from a callable towards its code object or its name. NULL where it leads nowhere. */
+static PyObject *unwrap(const pnl_monitor *monitor, PyObject *subject, int *line)
+{
+    if (PyFunction_Check(subject))
+        return Py_NewRef(PyFunction_GET_CODE(subject));
+    if (PyMethod_Check(subject))
+        return Py_NewRef(PyMethod_GET_FUNCTION(subject));
+    if (PyCoro_CheckExact(subject)) {
+        PyObject *code = attribute(subject, "cr_code");
+        if (code != NULL && is_ours(monitor, code))
+            Py_SETREF(code, attribute(subject, "cr_await"));
+        else if (code != NULL)
+            *line = resuming_line(subject);
+        return code;
+    }
+    if (PyCFunction_Check(subject)) {
+        PyObject *owner = PyCFunction_GET_SELF(subject);
+        if (owner != NULL && is_task(owner) &&
+            strcmp(((PyCFunctionObject *)subject)->m_ml->ml_name, "task_wakeup") == 0)
+            return attribute(owner, "_coro");
+        return PyUnicode_InternFromString(((PyCFunctionObject *)subject)->m_ml->ml_name);
+    }
+    if (has_type(subject, "TaskStepMethWrapper") ||
+        has_type(subject, "_asyncio.TaskStepMethWrapper")) {
+        PyObject *task = attribute(subject, "__self__");
+        if (task != NULL)
+            Py_SETREF(task, attribute(task, "_coro"));
+        return task;
+    }
+    if (has_type(subject, "functools.partial"))
+        return attribute(subject, "func");
+    if (Py_TYPE(subject)->tp_call != NULL &&
+        !PyType_HasFeature(Py_TYPE(subject), Py_TPFLAGS_IMMUTABLETYPE))
+        return attribute((PyObject *)Py_TYPE(subject), "__call__");
+    return NULL;
+}
+
+PyObject *pnl_trace_name(const pnl_monitor *monitor, PyObject *subject, int *line)
+{
+    PyObject *error = PyErr_GetRaisedException(), *found = Py_NewRef(subject);
+    *line = 0;
+    for (int depth = 0; found != NULL && !PyCode_Check(found) && !PyUnicode_CheckExact(found);)
+        Py_SETREF(found, depth++ < WRAPPER_LIMIT ? unwrap(monitor, found, line) : NULL);
+    if (found != NULL && PyCode_Check(found)) {
+        if (*line <= 0)
+            *line = ((PyCodeObject *)found)->co_firstlineno;
+        if (is_ours(monitor, found))
+            Py_CLEAR(found);
+    }
+    PyErr_Clear();
+    PyErr_SetRaisedException(error);
+    return found;
+}
+
+bool pnl_trace_is_async(PyObject *subject)
+{
+    if (PyMethod_Check(subject))
+        subject = PyMethod_GET_FUNCTION(subject);
+    return PyFunction_Check(subject) &&
+           (((PyCodeObject *)PyFunction_GET_CODE(subject))->co_flags & CO_COROUTINE);
+}
+
+PyObject *pnl_trace_route(const pnl_monitor *monitor, PyObject *context)
+{
+    if (context == NULL || PySequence_Contains(context, monitor->route_variable) <= 0)
+        return NULL;
+    return PyObject_GetItem(context, monitor->route_variable);
+}

@@ -1,0 +1,22 @@
+/* The stall finder. The loop's thread times each stretch of work; a thread of the watchdog's own
+   samples the stack during one that is growing long. Python judges the samples. */
+#ifndef PNL_WATCHDOG_H
+#define PNL_WATCHDOG_H
+
+#include "core/trace_monitor.h"
+
+int pnl_watchdog_setup(PyObject *module);
+void pnl_watchdog_stop(pnl_monitor *monitor);
+
+/* The rest are for a monitor that has a watchdog. Only the last runs user code. */
+
+/* Ends the current stretch, and begins another if the loop `works` on. */
+void pnl_watchdog_beat(pnl_monitor *monitor, uint64_t now, bool works);
+/* Begins a stretch without the GIL, and takes it. */
+void pnl_watchdog_attach(pnl_monitor *monitor, uint64_t now, PyThreadState *thread);
+/* The monitor's subject is about to change. */
+void pnl_watchdog_mark(pnl_monitor *monitor);
+/* Hands the stalls so far to Python. */
+void pnl_watchdog_tell(pnl_monitor *monitor, pnl_loop *loop);
+
+#endif
