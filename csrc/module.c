@@ -21,6 +21,7 @@
 #include "io/crypto.h"
 #include "io/dial.h"
 #include "io/dns.h"
+#include "io/line.h"
 #include "io/load.h"
 #include "io/process.h"
 
@@ -67,6 +68,8 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_process_setup,
     pnl_channel_setup,
     pnl_channel_blocking_setup,
+    pnl_line_setup,
+    pnl_deadline_setup,
     pnl_dns_setup,
     pnl_websocket_setup,
     pnl_iteration_setup,

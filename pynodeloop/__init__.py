@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from . import _hooks, process
+from . import _hooks, _primary, process
 from ._abort import AbortController, AbortSignal
 from ._errors import AbortError, AggregateError, PromiseRejection, StuckTasksError
 from ._loop import Loop, new_event_loop
@@ -72,3 +72,4 @@ __all__ = [
 ]
 
 _hooks.install()
+_primary.join()

@@ -51,10 +51,10 @@ def describe_end(descriptor: int, place: int, serialization: str) -> str:
     return f"{place}:{os.fstat(descriptor).st_ino}:{serialization}"
 
 
-def claim_end() -> tuple[int, str] | None:
+def claim_end(variable: str = VARIABLE) -> tuple[int, str] | None:
     """Return the descriptor and serialization given to this process, and hide both from others."""
     try:
-        place, inode, serialization = os.environ.pop(VARIABLE, "").split(":")
+        place, inode, serialization = os.environ.pop(variable, "").split(":")
         # A process in between may have passed the variable on, and not the descriptor.
         if os.fstat(int(place)).st_ino != int(inode):
             return None

@@ -10,6 +10,7 @@ import errno
 import os
 import signal
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from . import _native
@@ -30,11 +31,15 @@ def _emit(number: int) -> None:
         process_events.emit(name, name, number)
 
 
-def _on_signal(number: int, _frame: object) -> None:
-    """This interrupts any code, so it only queues. In a tick, a listener's error is uncaught."""
+def call_soon(callback: Callable[..., object], *args: object) -> None:
+    """Queue a call from a handler, which interrupts any code. In a tick, its error is uncaught."""
     loop: Any = running_asyncio_loop() or _native.current_loop()
-    steps = (_native.next_tick, _emit) if isinstance(loop, _native.NativeLoop) else (_emit,)
-    loop.call_soon_threadsafe(*steps, number, context=contextvars.Context())
+    steps = (_native.next_tick, callback) if isinstance(loop, _native.NativeLoop) else (callback,)
+    loop.call_soon_threadsafe(*steps, *args, context=contextvars.Context())
+
+
+def _on_signal(number: int, _frame: object) -> None:
+    call_soon(_emit, number)
 
 
 def _install(number: int) -> None:

@@ -18,6 +18,7 @@
     X(Output) X(StdioWatch) X(SecureContext) X(TLSSocket) X(LookupAddress) X(LookupService)        \
     X(Load) X(LoadLane)                                                                            \
     X(Outgoing) X(HttpClient) X(ClientRequest) X(ClientResponse) X(Process) X(Channel)             \
+    X(Line)                                                                                        \
     X(RouteTable) X(Next) X(Downstream) X(Framer) X(IterationWatch) X(IterationStep)               \
     X(ChunkIterator)
 

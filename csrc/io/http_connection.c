@@ -11,7 +11,7 @@
 
 typedef pnl_http_connection connection;
 
-typedef enum { NO_DEADLINE, KEEP_ALIVE, HEAD, REQUEST, PROBE, LINGER } deadline;
+typedef enum { NO_DEADLINE, KEEP_ALIVE, GRACE, HEAD, REQUEST, PROBE, LINGER } deadline;
 
 static const pnl_http_error too_slow = {408, "ERR_HTTP_REQUEST_TIMEOUT",
                                         "the request did not arrive in time"};
@@ -237,6 +237,8 @@ static void on_deadline(pnl_timer *timer)
     } else if (pnl_wire_is_open(self->wire) &&
                (kind == REQUEST || (kind == HEAD && head_has_begun(self)))) {
         refuse(self, &too_slow);
+    } else if ((kind == KEEP_ALIVE || kind == GRACE) && pnl_wire_has_input(self->wire)) {
+        /* The request came in time, while the loop was busy. */
     } else if (kind != NO_DEADLINE) {
         pnl_wire_finish(self->wire);
     }
@@ -266,7 +268,11 @@ static void wait_for_head(connection *self)
         set_deadline(self, NO_DEADLINE, 0);
     else if (self->wire->at_eof && begun)
         refuse(self, &cut_short);
-    else if (self->wire->at_eof || (service->service.draining && !begun))
+    else if (self->wire->at_eof)
+        pnl_wire_finish(self->wire);
+    else if (service->service.grace > 0 && !begun)
+        set_deadline(self, GRACE, service->service.grace);
+    else if (service->service.draining && !begun && !pnl_wire_has_input(self->wire))
         pnl_wire_finish(self->wire);
     else if (begun || self->requests == 0)
         set_deadline(self, HEAD, service->headers_timeout);
@@ -290,7 +296,8 @@ static void wait_for_close(connection *self)
         return;
     }
     pnl_wire_shut(wire);
-    set_deadline(self, wire->backlog ? NO_DEADLINE : LINGER, wire->backlog ? 0 : LINGER_TIME);
+    unsigned grace = self->service->service.grace, linger = grace > 0 ? grace : LINGER_TIME;
+    set_deadline(self, wire->backlog ? NO_DEADLINE : LINGER, wire->backlog ? 0 : linger);
     abort_exchange(self);
 }
 
@@ -426,7 +433,15 @@ static bool is_idle(PyObject *owner)
     connection *self = (connection *)owner;
     if (self->wire->backlog > 0 || self->wire->staged.size > 0)
         return false;
-    return self->phase == PNL_AT_CLOSE || (self->phase == PNL_AT_HEAD && !head_has_begun(self));
+    if (self->service->service.grace > 0) /* its own deadline will close it */
+        return false;
+    return self->phase == PNL_AT_CLOSE ||
+           (self->phase == PNL_AT_HEAD && !head_has_begun(self) && !pnl_wire_has_input(self->wire));
+}
+
+static void wind_down(PyObject *owner)
+{
+    wake((connection *)owner);
 }
 
 static const pnl_sink sink = {
@@ -436,6 +451,7 @@ static const pnl_sink sink = {
     .timed_out = on_timed_out,
     .closed = on_closed,
     .is_idle = is_idle,
+    .wind_down = wind_down,
 };
 
 int pnl_http_serve(pnl_http_service *service, pnl_wire *wire)

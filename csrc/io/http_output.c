@@ -57,7 +57,7 @@ static int64_t choose_framing(pnl_http_connection *self, const pnl_http_head *he
         pnl_wire_set_resetting(self->wire, true);
     /* A client that was never told to continue may or may not send its body. */
     if (self->close_delimited || head->wants_close || head->status < 200 || self->owes_continue ||
-        self->service->service.draining)
+        self->service->service.draining || self->service->service.grace > 0)
         self->keep_alive = false;
     return length;
 }

@@ -104,6 +104,20 @@ static PyObject *service_drain(pnl_service *self, PyObject *Py_UNUSED(ignored))
     Py_RETURN_NONE;
 }
 
+static PyObject *service_wind_down(pnl_service *self, PyObject *args)
+{
+    int grace;
+    if (!PyArg_ParseTuple(args, "i", &grace) || pnl_loop_check(self->loop) < 0)
+        return NULL;
+    self->grace = (unsigned)Py_MAX(grace, 1);
+    PNL_LIST_EACH (link, &self->wires) {
+        pnl_attachment *reader = &PNL_CONTAINER(link, pnl_wire, in_service)->reader;
+        if (reader->sink != NULL && reader->sink->wind_down != NULL)
+            reader->sink->wind_down(reader->owner);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyObject *service_close_connections(pnl_service *self, PyObject *only_idle)
 {
     if (pnl_loop_check(self->loop) < 0)
@@ -142,6 +156,8 @@ static int service_clear(pnl_service *self)
 static PyMethodDef methods[] = {
     {"listen", PNL_METHOD(pnl_listener_open), METH_O,
      "Accept from a copy of a listening socket. Returns the listener's Handle."},
+    {"wind_down", PNL_METHOD(service_wind_down), METH_VARARGS,
+     "Keep no connection alive, and close those that stay idle for this many milliseconds."},
     {"drain", PNL_METHOD(service_drain), METH_NOARGS,
      "Call server._drained(self) once no connection is left."},
     {"close_connections", PNL_METHOD(service_close_connections), METH_O,

@@ -14,6 +14,9 @@ struct pnl_service {
     pnl_link wires;
     Py_ssize_t count;
     Py_ssize_t limit; /* connections past this many are closed at once; 0 for no limit */
+    /* Milliseconds; 0 until a shutdown. From then on a connection is told to close with its next
+       response, and is closed unasked only after it has been idle for this long. */
+    unsigned grace;
     bool draining;
 };
 

@@ -161,6 +161,13 @@ int pnl_wire_descriptor(pnl_wire *wire)
     return descriptor;
 }
 
+bool pnl_wire_has_input(pnl_wire *wire)
+{
+    char byte;
+    return pnl_wire_is_open(wire) &&
+           recv(pnl_wire_descriptor(wire), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 void pnl_wire_reset(pnl_wire *wire)
 {
     pnl_wire_set_resetting(wire, true);

@@ -26,6 +26,8 @@ typedef struct {
     void (*closed)(PyObject *owner);
     /* Whether a closing server may drop the connection. Calls no user code. */
     bool (*is_idle)(PyObject *owner);
+    /* The service has been given a `grace`. Calls no user code. */
+    void (*wind_down)(PyObject *owner);
 } pnl_sink;
 
 typedef struct {
@@ -87,6 +89,9 @@ static inline bool pnl_wire_is_truncated(const pnl_wire *wire)
 {
     return wire->at_eof && wire->tls != NULL && !wire->tls->peer_closed;
 }
+
+/* Whether the kernel holds input that has not been read. */
+bool pnl_wire_has_input(pnl_wire *wire);
 
 /* -1 once it is closed. */
 int pnl_wire_descriptor(pnl_wire *wire);

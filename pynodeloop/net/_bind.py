@@ -70,10 +70,9 @@ def _listen_on_loopback(port: int, options: Options) -> list[socket.socket]:
     return listeners
 
 
-def listen_on_port(port: int, host: str | None, options: Options) -> list[socket.socket]:
-    """Listen on one host's address. With no host, here or in the environment, that is loopback."""
-    host = host or os.environ.get("PYNODELOOP_HOST", "").strip()
-    if host and host.lower() != "localhost":
+def listen_on_port(port: int, host: str, options: Options) -> list[socket.socket]:
+    """Listen on one address of a host, or for localhost on both."""
+    if host.lower() != "localhost":
         with _naming(host, port):
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             return [_listen(family, address, options)]

@@ -8,12 +8,12 @@ import socket
 from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar
 
-from .. import _native
+from .. import _native, _shutdown
 from .._abort import AbortSignal, check_signal, on_abort
 from .._addresses import check_port, to_ascii
 from .._errors import coded, invalid_type, invalid_value
 from .._native import Address, EventEmitter, Promise, Socket, next_tick
-from . import _bind
+from . import _bind, _listening
 from ._arguments import Listener, Place, check_path, is_path, split_callback
 
 _S = TypeVar("_S", bound=Socket)
@@ -39,6 +39,7 @@ class Server(EventEmitter):
     _clean_ups: tuple[Callable[[], object], ...] = ()  # for when it stops accepting
     _change: _native.Deferred | None = None  # the last listen() or close()
     _awaited: _native.Deferred | None = None
+    _leave_shutdown: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -90,13 +91,16 @@ class Server(EventEmitter):
         callback: Listener | None = None,
         *,
         path: str | os.PathLike[str] | None = None,
+        fd: int | None = None,
+        exclusive: bool = False,
         ipv6_only: bool = False,
         reuse_port: bool = False,
         signal: AbortSignal | None = None,
     ) -> Self:
         """Listen on a port (0 picks a free one) or a Unix socket, and emit `"listening"`.
 
-        Without a host it listens on loopback only. A failure is an `"error"` event.
+        Without a host it listens on loopback only. A failure is an `"error"` event. In a worker
+        of a cluster the port is shared with the other workers, unless it is `exclusive`.
         """
         (where, name, queue), callback = split_callback([port, host, backlog], callback)
         if is_path(where):
@@ -115,11 +119,11 @@ class Server(EventEmitter):
         if callback is not None:
             _native.check_callback(callback, "callback", 0, "nothing")
         try:
-            self._start(
-                _bind.listen_on_port(number, name, options)
-                if path is None
-                else _bind.listen_on_path(check_path(path), options)
-            )
+            if fd is not None:
+                self._start(_listening.open_descriptor(fd, options))
+            else:
+                place = _listening.Place(number, name, None if path is None else check_path(path))
+                self._start(_listening.open_sockets(place, options, exclusive=exclusive))
         except OSError as error:
             next_tick(self._report_failure, self._begin_change(), error)
             return self
@@ -208,16 +212,34 @@ class Server(EventEmitter):
         self._change.promise.catch(lambda: None)  # a failure is reported as an event instead
         return self._change
 
-    def _start(self, sockets: list[socket.socket]) -> None:
+    def _drain(self) -> Promise[Any]:
+        """Close at a shutdown, with no request lost. A subclass may add steps of its own."""
+        for service in self._services():
+            service.wind_down(_shutdown.idle_grace())
+        # Immediates follow the poll, in which the listeners take all that the kernel has queued.
+        polled = Promise.with_resolvers()
+        _native.set_immediate(_native.set_immediate, polled.resolve)
+
+        def close() -> Promise[Any]:
+            self.close()
+            return Promise.all([closed.promise for closed, _ in self._closing.values()])
+
+        return polled.promise.then(close)
+
+    def _start(self, listening: _listening.Listening) -> None:
+        sockets = listening.sockets
         with contextlib.ExitStack() as stack:
             for listener in sockets:
                 stack.enter_context(listener)
-            self._service = self._new_service()
-            self._configure()
+            self._clean_ups += (listening.release,)
             try:
+                self._service = self._new_service()
+                self._configure()
                 self._note_address(sockets[0])
                 for listener in sockets:
                     self._handles += (self._service.listen(listener),)
+                if self._leave_shutdown is None:
+                    self._leave_shutdown = _shutdown.enlist(self._drain, self.close_all_connections)
             except BaseException:
                 self._stop_accepting()
                 raise
@@ -230,8 +252,6 @@ class Server(EventEmitter):
             self._address = Address((name[0], family, name[1]))
             return
         self._address = os.fsdecode(name)
-        if not self._address.startswith("\0"):
-            self._clean_ups += (_bind.SocketFile(self._address).remove,)
 
     def _stop_accepting(self) -> None:
         for handle in self._handles:
@@ -242,7 +262,8 @@ class Server(EventEmitter):
 
     def _report_listening(self, change: _native.Deferred, callback: Listener | None) -> None:
         change.resolve()
-        if self._change is change:
+        if self._change is change and self._address is not None:
+            _listening.announce(self._address)
             self.emit("listening")
         elif callback is not None:
             self.off("listening", callback)
@@ -269,6 +290,9 @@ class Server(EventEmitter):
 
     def _drained(self, service: _native.Service) -> None:
         closed, callback = self._closing.pop(service)
+        if self._leave_shutdown is not None and not self.listening and not self._closing:
+            self._leave_shutdown()
+            self._leave_shutdown = None
         closed.resolve()
         self.emit("close")
         if callback is not None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, NoReturn, cast
 
-from .. import _native, _run, _signals
+from .. import _native, _run, _shutdown, _signals
 from .._errors import ProcessExit, invalid_type
 from .._loop import Loop
 from .._native import next_tick
@@ -131,6 +131,7 @@ def remove_all_listeners(event: Hashable | None = None) -> _native.EventEmitter:
     _events.remove_all_listeners(event)
     _signals.follow_listeners()
     _channel.follow_listeners()
+    _shutdown.follow_listeners(exit)
     return _events
 
 
@@ -156,6 +157,9 @@ def exit(code: int | None = None) -> NoReturn:
     _emit_exit(exit_code or 0)
     failure = _stdio.finish_output()
     raise ProcessExit(exit_code or failure)
+
+
+_shutdown.follow_listeners(exit)
 
 
 @atexit.register

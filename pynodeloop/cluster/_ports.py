@@ -1,0 +1,64 @@
+"""The listening sockets that a primary owns, so that their queues outlive any worker."""
+
+import itertools
+from typing import NamedTuple
+
+from ..net._bind import Options
+from ..net._listening import Listening, Place, open_sockets
+
+
+class Loan(NamedTuple):
+    """The sockets of one place, and who is using them."""
+
+    number: int
+    listening: Listening
+    holders: set[object]
+
+
+class Ports:
+    """Opens each place once, and lends it to every worker that asks."""
+
+    def __init__(self) -> None:
+        self._loans: dict[tuple[Place, int], Loan] = {}
+        self._numbers = itertools.count()
+
+    def lend(self, worker: object, place: Place, options: Options) -> Loan:
+        """A worker's second server on port 0 shares with the second servers of the others."""
+        rank = 0
+        while (place, rank) in self._loans and worker in self._loans[place, rank].holders:
+            rank += 1
+        if (place, rank) not in self._loans:
+            listening = open_sockets(place, options)
+            self._loans[place, rank] = Loan(next(self._numbers), listening, set())
+        loan = self._loans[place, rank]
+        loan.holders.add(worker)
+        return loan
+
+    def take_back(self, worker: object, number: int) -> None:
+        """A worker has closed its server. If it was the last, the place is closed."""
+        for key, loan in list(self._loans.items()):
+            if loan.number == number:
+                loan.holders.discard(worker)
+                if not loan.holders:
+                    self._close(key)
+
+    def forget(self, worker: object) -> None:
+        """A worker has gone. Its places stay open for its successor."""
+        for loan in self._loans.values():
+            loan.holders.discard(worker)
+
+    def close_unused(self) -> None:
+        """Close the places that no worker holds."""
+        for key in [key for key, loan in self._loans.items() if not loan.holders]:
+            self._close(key)
+
+    def close(self) -> None:
+        """Close every place. Those that a worker still holds end with its copy."""
+        for key in list(self._loans):
+            self._close(key)
+
+    def _close(self, key: tuple[Place, int]) -> None:
+        listening = self._loans.pop(key).listening
+        for listener in listening.sockets:
+            listener.close()
+        listening.release()
