@@ -2,6 +2,8 @@
 #include "io/dial.h"
 #include "io/load.h"
 
+#define ONE_PACKET 1200
+
 void pnl_load_lane_drop(pnl_load_lane *self)
 {
     if (self->client != NULL)
@@ -121,8 +123,11 @@ static const pnl_sink handshake_sink = {.secured = on_secured, .closed = on_clos
 static int on_connected(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *Py_UNUSED(wire))
 {
     pnl_load_lane *self = (pnl_load_lane *)target;
-    uv_tcp_nodelay(&self->wire->uv.tcp, true); /* it fails only where the next write will */
-    if (self->load->tls == Py_None)
+    bool is_plain = self->load->tls == Py_None;
+    /* Nagle's algorithm holds back only a second packet. This fails only where the write will. */
+    if (!is_plain || PyBytes_GET_SIZE(self->load->request) > ONE_PACKET)
+        uv_tcp_nodelay(&self->wire->uv.tcp, true);
+    if (is_plain)
         return check(self, on_ready(self));
     pnl_wire_attach(&self->wire->reader, &handshake_sink, self);
     return check(self, pnl_wire_start_tls(self->wire, self->load->tls));
