@@ -5,6 +5,7 @@
 #include "core/pool.h"
 #include "core/task.h"
 #include "core/timeout.h"
+#include "faces/asgi/asgi.h"
 #include "faces/asyncio/loop.h"
 #include "faces/node/crypto_hash.h"
 #include "faces/node/express.h"
@@ -60,6 +61,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_http_connection_setup,
     pnl_node_http_setup,
     pnl_express_setup,
+    pnl_asgi_setup,
     pnl_node_http_client_setup,
     pnl_secure_context_setup,
     pnl_tls_socket_setup,

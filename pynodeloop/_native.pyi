@@ -636,6 +636,29 @@ def http_status_reason(status: int, /) -> str: ...
 @final
 class NodeHttpService(Service): ...
 
+@final
+class AsgiService(Service):
+    most_concurrent: int
+    requests_left: int
+    max_connection_age: int
+    sends_date: bool
+    takes_websockets: bool
+    def __new__(
+        cls,
+        server: EventEmitter,
+        /,
+        *,
+        app: Callable[..., Awaitable[object]],
+        scope: dict[str, Any],  # the model that each request's is copied from
+        root_path: bytes,
+        default_fields: bytes,  # header lines for every response
+        tasks: set[asyncio.Task[Any]],  # kept filled with the runs that have not ended
+        fixed_address: tuple[str, None] | None,  # scope["server"], if not the socket's
+        new_future: Callable[[], asyncio.Future[Any]],
+        log_access: Callable[[dict[str, Any], int], object] | None,
+        apply_forwarded: Callable[[dict[str, Any]], object] | None,
+    ) -> Self: ...
+
 class IncomingMessage(Readable):
     method: str
     url: str

@@ -8,6 +8,7 @@
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
     X(AsyncioLoop) X(AsyncioHandle) X(AsyncioTimerHandle) X(SocketPaths) X(DatagramPaths)          \
+    X(AsgiService) X(AsgiExchange) X(AsgiCall)                                                     \
     X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
     X(Monitor) X(Recorder)                                                                         \
     X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd) X(Stream) X(Readable)     \

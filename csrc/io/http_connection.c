@@ -383,6 +383,20 @@ void pnl_http_release(connection *self, bool wants_body)
     wake(self);
 }
 
+void pnl_http_give_up(connection *self)
+{
+    pnl_http_cut(self);
+    pnl_report(loop_of(self));
+}
+
+void pnl_http_decline(connection *self, int status)
+{
+    self->keep_alive = self->client_closes = false;
+    if (pnl_http_send_status(self, status) < 0)
+        pnl_http_give_up(self);
+    pnl_http_release(self, false);
+}
+
 void pnl_http_detach(connection *self)
 {
     self->phase = PNL_AT_DETACHED;
@@ -490,6 +504,7 @@ static int connection_traverse(connection *self, visitproc visit, void *arg)
 static void connection_dealloc(connection *self)
 {
     PyObject_GC_UnTrack(self);
+    Py_XDECREF(self->memo);
     Py_DECREF(self->wire);
     Py_DECREF(self->service);
     pnl_object_free(self);

@@ -54,6 +54,7 @@ struct pnl_http_connection {
     pnl_wire *wire;
     pnl_http_service *service;
     PyObject *exchange, *context; /* the face's; owned until both directions are done */
+    PyObject *memo;               /* the face's, from one exchange to the next; in no cycle */
 
     pnl_buffer input; /* received and not yet parsed, from `input_start` on */
     size_t input_start;
@@ -63,6 +64,7 @@ struct pnl_http_connection {
     pnl_timer timer;
     uint64_t requests;
     pnl_request_span span;
+    uint64_t retires_at;  /* for a face that limits its age */
     size_t burst;         /* what the response has written since it last rested */
     uint16_t probe_delay; /* milliseconds */
     uint8_t phase, deadline;
@@ -83,6 +85,12 @@ PyObject *pnl_http_service_new(PyTypeObject *type, PyObject *args, const pnl_htt
 
 /* Starts serving on a wire that the service has accepted. */
 int pnl_http_serve(pnl_http_service *service, pnl_wire *wire);
+
+/* Cuts it and reports the exception, which outside any callback can only be for want of memory. */
+void pnl_http_give_up(pnl_http_connection *connection);
+
+/* Answers a request that gets no exchange with a status, and closes. */
+void pnl_http_decline(pnl_http_connection *connection, int status);
 
 /* None of the rest calls the face or any user code. */
 

@@ -12,6 +12,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
        pynodeloop -e CODE [ARGS...]   the same for a line of code
        pynodeloop - [ARGS...]         the same for the script on stdin
        pynodeloop                     the REPL; where stdin is no terminal, the script on it
+       pynodeloop serve MODULE:APP    serve an ASGI app, with the flags of uvicorn
        pynodeloop bench [FLAGS] URL   load a server, with the flags of ab
        pynodeloop -v | --version
        pynodeloop -h | --help
@@ -22,6 +23,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
 _SUBCOMMANDS: dict[str, str] = {
     # name: module
     "bench": "bench",
+    "serve": "serve",
 }
 
 _USAGE_STATUS = 9  # Node's status for a bad argument

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from urllib.parse import parse_qsl
 
-from pynodeloop import http
+from pynodeloop import asgi, http
 
 BLOCK = b"x" * 65536
 
@@ -101,4 +101,99 @@ class NodeSite(Site):
         raise LookupError("a secret")
 
 
-SITES = {"node": NodeSite}
+class AsgiSite(Site):
+    async def start(self, **limits):
+        self.server = asgi.Server(self.answer, port=0, lifespan="off")
+        for name, value in {"max_header_size": 16384, **limits}.items():
+            setattr(self.server._http, name, value)
+        self.port = (await self.server.start()).address().port
+
+    def close(self):
+        self.server._http.close()
+        return self.server.close()
+
+    async def answer(self, scope, receive, send):
+        self.begun.put_nowait(scope["path"])
+        query = dict(parse_qsl(scope["query_string"].decode()))
+        try:
+            await getattr(self, scope["path"][1:])(AsgiExchange(receive, send), query)
+        except Exception as error:
+            self.ended.put_nowait(error)
+            raise
+        self.ended.put_nowait(None)
+
+    async def hello(self, exchange, query):
+        await exchange.end(b"hello")
+
+    async def name(self, exchange, query):
+        await exchange.end(query["is"].encode())
+
+    async def status(self, exchange, query):
+        await exchange.start(int(query["is"]))
+        await exchange.end(b"body")
+
+    async def parts(self, exchange, query):
+        for part in (b"one", b"", b"two"):
+            await exchange.write(part)
+        await exchange.end()
+
+    async def echo(self, exchange, query):
+        await exchange.end(b"".join([chunk async for chunk in exchange.read()]))
+
+    async def wait(self, exchange, query):
+        await self.proceed.wait()
+        await exchange.end(b"waited")
+
+    async def digest(self, exchange, query):
+        await self.proceed.wait()
+        digest = hashlib.sha256()
+        async for chunk in exchange.read():
+            digest.update(chunk)
+        await exchange.end(digest.hexdigest().encode())
+
+    async def blocks(self, exchange, query):
+        count, size = int(query["count"]), int(query.get("size", len(BLOCK)))
+        await exchange.start(200, (b"content-length", b"%d" % (count * size)))
+        for _ in range(count):
+            self.written += size
+            await exchange.write(bytearray(BLOCK[:size]))
+        await exchange.end()
+
+    async def events(self, exchange, query):
+        while True:
+            await exchange.write(b"tick")
+            await asyncio.sleep(0.01)
+
+    async def fail(self, exchange, query):
+        if "late" in query:
+            await exchange.write(b"one")
+            await self.proceed.wait()
+        raise LookupError("a secret")
+
+
+class AsgiExchange:
+    def __init__(self, receive, send):
+        self.receive, self.send, self.started = receive, send, False
+
+    async def read(self):
+        message = {"more_body": True}
+        while message["more_body"]:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise asgi.ClientDisconnected
+            yield message["body"]
+
+    async def start(self, status, *headers):
+        self.started = True
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, body, more=True):
+        if not self.started:
+            await self.start(200)
+        await self.send({"type": "http.response.body", "body": body, "more_body": more})
+
+    async def end(self, body=b""):
+        await self.write(body, more=False)
+
+
+SITES = {"node": NodeSite, "asgi": AsgiSite}

@@ -159,7 +159,7 @@ async def test_a_bad_chunk_is_refused_and_fails_the_read(start, connect, caplog,
     assert await client.rest() == b""
     assert isinstance(await site.ended.get(), ConnectionError)
     await turns()
-    assert not caplog.records
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 async def test_a_bad_chunk_after_the_response_gets_no_second_one(start, connect):

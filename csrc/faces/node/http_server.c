@@ -19,13 +19,6 @@ static bool is_heard(const connection *self, PyObject *event)
     return pnl_listener_count(server_of(self), event) > 0;
 }
 
-/* For a failure outside any callback, which can only be for want of memory. */
-static void give_up(connection *self)
-{
-    pnl_http_cut(self);
-    pnl_report(loop_of(self));
-}
-
 static int emit_request(pnl_loop *loop, PyObject *target, PyObject *event)
 {
     pnl_response *response = (pnl_response *)target;
@@ -83,7 +76,7 @@ static void upgrade(connection *self, const pnl_http_request *head, pnl_http_spa
     PyObject *bytes = request ? PyBytes_FromStringAndSize(rest.data, (Py_ssize_t)rest.size) : NULL;
     /* RFC 9110 7.8: 100 comes before 101. */
     if (bytes == NULL || (self->owes_continue && pnl_http_send_continue(self) < 0)) {
-        give_up(self);
+        pnl_http_give_up(self);
     } else {
         pnl_http_detach(self);
         pnl_invoke_in_copy(loop_of(self), self->service->service.context, emit_upgrade,
@@ -91,14 +84,6 @@ static void upgrade(connection *self, const pnl_http_request *head, pnl_http_spa
     }
     Py_XDECREF(bytes);
     Py_XDECREF(request);
-}
-
-static void refuse_tunnel(connection *self)
-{
-    self->keep_alive = self->client_closes = false;
-    if (pnl_http_send_status(self, 501) < 0)
-        give_up(self);
-    pnl_http_release(self, false);
 }
 
 static void begin_exchange(connection *self, const pnl_http_request *head)
@@ -110,7 +95,7 @@ static void begin_exchange(connection *self, const pnl_http_request *head)
     if (self->exchange != NULL)
         self->context = context ? PyContext_Copy(context) : PyContext_New();
     if (self->context == NULL)
-        give_up(self);
+        pnl_http_give_up(self);
     else
         pnl_invoke(loop_of(self), self->context, emit_request, self->exchange,
                    choose_event(self, head));
@@ -124,7 +109,7 @@ static void on_request(connection *self, const pnl_http_request *head, pnl_http_
         is_heard(self, is_connect ? state->names.connect : state->names.upgrade))
         upgrade(self, head, rest);
     else if (is_connect)
-        refuse_tunnel(self);
+        pnl_http_decline(self, 501);
     else
         begin_exchange(self, head);
 }
@@ -151,7 +136,7 @@ static void on_body(connection *self, pnl_http_span data)
         return;
     PyObject *chunk = PyBytes_FromStringAndSize(data.data, (Py_ssize_t)data.size);
     if (chunk == NULL)
-        give_up(self);
+        pnl_http_give_up(self);
     else
         pnl_invoke(loop_of(self), self->context, push_body, (PyObject *)request, chunk);
     Py_XDECREF(chunk);
@@ -160,7 +145,7 @@ static void on_body(connection *self, pnl_http_span data)
 static void on_trailers(connection *self, pnl_http_span part)
 {
     if (pnl_buffer_append(&request_of(self)->raw_trailers, part.data, part.size) < 0)
-        give_up(self);
+        pnl_http_give_up(self);
 }
 
 static void on_body_end(connection *self)
@@ -219,7 +204,7 @@ static void on_refused(connection *self, const pnl_http_error *cause)
     PyObject *error = pnl_error_new(type, cause->code, "%s", cause->message);
     PyObject *status = error ? PyLong_FromLong(cause->status) : NULL;
     if (status == NULL || PyObject_SetAttrString(error, "status", status) < 0)
-        give_up(self);
+        pnl_http_give_up(self);
     else
         pnl_invoke_in_copy(loop, self->service->service.context, emit_client_error,
                            (PyObject *)self, error);
