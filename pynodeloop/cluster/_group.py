@@ -82,27 +82,43 @@ class Group(EventEmitter):
         command: Sequence[Text] | Launch,
         *,
         workers: int = 1,
+        stdio: str = "inherit",
+        **options: Any,
+    ) -> None:
+        if stdio not in ("inherit", "pipe", "ignore"):
+            raise invalid_value("stdio", "'inherit', 'pipe' or 'ignore'", stdio)
+        self._size = check_count(workers)
+        self._stdio = stdio
+        self.configure(command, **options)
+        self._ports = Ports()
+        self._numbers = itertools.count(1)
+        self._instances: list[_Instance] = []
+        self._living: set[Worker] = set()  # with those that are starting or draining
+        self._last_change: Promise[Any] = Promise.resolve()
+        self._stops = 0
+        self._leave_shutdown: Callable[[], None] = lambda: None
+
+    def configure(
+        self,
+        command: Sequence[Text] | Launch,
+        *,
         cwd: Text | None = None,
         env: Mapping[str, object] | None = None,
-        stdio: str = "inherit",
         wait_ready: bool = False,
         must_listen: bool = False,
         listen_timeout: float = 3000,
         ready_timeout: float = 120_000,
         kill_signal: str | int = "SIGTERM",
         kill_timeout: float | None = None,
-        autorestart: bool = True,
+        autorestart: bool | Callable[[Worker], bool] = True,
         restart_delay: float = 0,
         min_uptime: float = 10_000,
         max_restarts: int = 6,
     ) -> None:
+        """Set every option anew, for the workers to come. `autorestart` may judge each that ends."""
         if not callable(command) and not list_arguments(command, "command"):
             raise invalid_value("command", "a program and its arguments", command)
-        if stdio not in ("inherit", "pipe", "ignore"):
-            raise invalid_value("stdio", "'inherit', 'pipe' or 'ignore'", stdio)
         self.command, self.cwd, self.env = command, cwd, env
-        self._size = check_count(workers)
-        self._stdio = stdio
         self._readiness = Readiness(
             wait_ready,
             must_listen,
@@ -117,13 +133,6 @@ class Group(EventEmitter):
         self._restart_delay = check_limit(restart_delay, "restart_delay")
         self._min_uptime = check_limit(min_uptime, "min_uptime")
         self._max_restarts = check_limit(max_restarts, "max_restarts")
-        self._ports = Ports()
-        self._numbers = itertools.count(1)
-        self._instances: list[_Instance] = []
-        self._living: set[Worker] = set()  # with those that are starting or draining
-        self._last_change: Promise[Any] = Promise.resolve()
-        self._stops = 0
-        self._leave_shutdown: Callable[[], None] = lambda: None
 
     @property
     def size(self) -> int:
@@ -342,13 +351,14 @@ class Group(EventEmitter):
 
     def _plan_restart(self, instance: _Instance, worker: Worker) -> None:
         instance.failures += 1
-        if self._autorestart and instance.failures <= self._max_restarts:
+        is_wanted = self._autorestart(worker) if callable(self._autorestart) else self._autorestart
+        if is_wanted and instance.failures <= self._max_restarts:
             doublings = min(instance.failures - 2, 16)
             growing = min(_FIRST_DELAY * 2**doublings, _LONGEST_DELAY) if doublings >= 0 else 0
             delay = self._restart_delay + growing
             instance.timer = set_timeout(self._restart, delay, instance, worker)
             return
-        has_failed = self._autorestart or worker.process.exit_code != 0
+        has_failed = is_wanted or worker.process.exit_code != 0
         if has_failed:
             _native.next_tick(self.emit, "errored", worker)
         is_over = all(each.state == "dead" for each in (*self._living, *self.workers))
