@@ -14,6 +14,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
        pynodeloop                     the REPL; where stdin is no terminal, the script on it
        pynodeloop serve MODULE:APP    serve an ASGI app, with the flags of uvicorn
        pynodeloop bench [FLAGS] URL   load a server, with the flags of ab
+       pynodeloop trace SCRIPT        run it, and save a trace of the loop (-o FILE)
        pynodeloop -v | --version
        pynodeloop -h | --help
 """
@@ -22,6 +23,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
 # subcommand's name on.
 _SUBCOMMANDS: dict[str, str] = {
     # name: module
+    "trace": "trace",
     "bench": "bench",
     "serve": "serve",
 }
