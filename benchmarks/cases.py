@@ -15,6 +15,7 @@ from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
 from benchmarks.stdio_cases import STDIO_CASES
 from benchmarks.text_cases import TEXT_CASES
+from benchmarks.trace_cases import TRACE_CASES
 from benchmarks.websocket_cases import WEBSOCKET_CASES
 from benchmarks.worker_cases import WORKER_CASES
 
@@ -126,6 +127,7 @@ CASES = [
     *LOAD_CASES,
     *EXPRESS_CASES,
     *WEBSOCKET_CASES,
+    *TRACE_CASES,
 
     server("memory_connection", "an idle keep-alive connection, of 10,000",
            servers.memory_per_connection, AtMost(2 * KIB), UVICORN, unit="B"),

@@ -1,4 +1,7 @@
-"""Asks its own HTTP server for a page, reads a file and computes five hashes, all at once."""
+"""Asks its own HTTP server for a page, reads a file and computes five hashes, all at once.
+
+It ends with a timeline of what the loop and the pool did.
+"""
 
 from pynodeloop import Promise, crypto, fetch, fs, http, now, trace
 

@@ -146,12 +146,21 @@ void pnl_span_open(pnl_span *span, PyObject *subject)
         return;
     if (monitor->watchdog != NULL)
         pnl_watchdog_mark(monitor);
-    *span = (pnl_span){.traced = true, .source = monitor->source, .outer = monitor->subject};
-    monitor->subject = Py_NewRef(subject);
+    *span = (pnl_span){true, monitor->line, monitor->name, .source = monitor->source};
     /* Calling a coroutine function runs none of it: its first step is a span of its own. */
-    if (pnl_is_recording(monitor) && !pnl_trace_is_async(subject) &&
-        (span->name = pnl_trace_name(monitor, subject, &span->line)) != NULL)
+    monitor->name = NULL;
+    monitor->depth++;
+    if (!pnl_trace_is_async(subject))
+        monitor->name = pnl_trace_name(monitor, subject, &monitor->line);
+    if (pnl_is_recording(monitor) && (monitor->name != NULL || Py_TYPE(subject)->tp_call == NULL))
         span->start = pnl_now();
+}
+
+void pnl_span_rename(PyObject *subject)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor != NULL && monitor->name == NULL && monitor->depth > 0)
+        monitor->name = pnl_trace_name(monitor, subject, &monitor->line);
 }
 
 void pnl_span_close(pnl_span *span)
@@ -159,17 +168,18 @@ void pnl_span_close(pnl_span *span)
     pnl_monitor *monitor = pnl_monitor_here;
     if (monitor->watchdog != NULL)
         pnl_watchdog_mark(monitor);
-    if (span->name != NULL) {
+    if (span->start != 0 && monitor->name != NULL) {
         PyObject *route = pnl_trace_route(monitor, pnl_context_current());
-        pnl_record(monitor,
-                   &(pnl_event){{span->name, route, span->source, span->line, PNL_EVENT_CALLBACK},
-                                .start = span->start,
-                                .end = pnl_now(),
-                                .turn = monitor->turn});
+        pnl_record(monitor, &(pnl_event){{monitor->name, route, span->source, monitor->line,
+                                          PNL_EVENT_CALLBACK},
+                                         .start = span->start,
+                                         .end = pnl_now(),
+                                         .turn = monitor->turn});
         Py_XDECREF(route);
-        Py_DECREF(span->name);
     }
-    Py_XSETREF(monitor->subject, span->outer);
+    monitor->depth--;
+    monitor->line = span->outer_line;
+    Py_XSETREF(monitor->name, span->outer_name);
 }
 
 void pnl_trace_job(const pnl_job *job)

@@ -55,14 +55,16 @@ void pnl_trace_source(const char *source, bool continues_callback);
 /* One call of a callable, or one step of a coroutine. */
 typedef struct {
     bool traced;
-    int line;
+    int outer_line;
+    PyObject *outer_name; /* owned, or NULL */
     uint64_t start;
     const char *source;
-    PyObject *name, *outer; /* owned, or NULL */
 } pnl_span;
 
 void pnl_span_open(pnl_span *span, PyObject *subject);
 void pnl_span_close(pnl_span *span);
+/* For a native coroutine that has only now made the user's: the open span is named after that. */
+void pnl_span_rename(PyObject *subject);
 
 static inline void pnl_span_begin(pnl_span *span, PyObject *subject)
 {

@@ -48,6 +48,9 @@ static PyObject *package_directory(pnl_state *state)
     return file;
 }
 
+#define INTERN(name) &&(self->attributes.name = PyUnicode_InternFromString(#name)) != NULL
+#define RELEASE(name) Py_XDECREF(self->attributes.name);
+
 static pnl_monitor *monitor_new(pnl_state *state)
 {
     pnl_monitor *self = (pnl_monitor *)PyType_GenericAlloc(state->types.Monitor, 0);
@@ -57,7 +60,8 @@ static pnl_monitor *monitor_new(pnl_state *state)
     pnl_list_init(&self->recorders);
     self->package = package_directory(state);
     self->route_variable = self->package ? PyContextVar_New("pynodeloop.route", NULL) : NULL;
-    PyObject *dict = self->route_variable ? PyThreadState_GetDict() : NULL;
+    bool is_whole = self->route_variable != NULL PNL_TRACE_ATTRIBUTES(INTERN);
+    PyObject *dict = is_whole ? PyThreadState_GetDict() : NULL;
     PyObject *capsule = dict ? PyCapsule_New(self, CAPSULE_NAME, end_with_thread) : NULL;
     int status = capsule ? PyDict_SetItemString(dict, CAPSULE_NAME, capsule) : -1;
     Py_XDECREF(capsule);
@@ -86,7 +90,8 @@ static void monitor_dealloc(pnl_monitor *self)
 {
     Py_XDECREF(self->package);
     Py_XDECREF(self->route_variable);
-    Py_XDECREF(self->subject);
+    PNL_TRACE_ATTRIBUTES(RELEASE)
+    Py_XDECREF(self->name);
     Py_XDECREF(self->arriving);
     for (size_t i = 0; i < PNL_ROUTE_CACHE; i++)
         Py_XDECREF(self->routes[i]);

@@ -15,6 +15,8 @@ typedef struct {
     pnl_counter count, total; /* nanoseconds */
 } pnl_bucket;
 
+#define PNL_TRACE_ATTRIBUTES(X) X(__call__) X(__self__) X(_coro) X(cr_code) X(cr_frame) X(func)
+
 typedef struct pnl_watchdog pnl_watchdog;
 
 /* One thread's. All but the counters are for that thread alone. */
@@ -23,6 +25,9 @@ typedef struct {
     unsigned fork_count;
     PyObject *package;        /* the directory of our own Python code */
     PyObject *route_variable; /* a ContextVar */
+    struct {
+        PNL_TRACE_ATTRIBUTES(PNL_OBJECT_FIELD)
+    } attributes;
 
     _Atomic pnl_phase phase;
     pnl_counter since; /* when the loop last began to wait, or to work */
@@ -33,7 +38,8 @@ typedef struct {
     uint32_t turn;
     bool phase_used, continues_callback;
     const char *source, *next_source;
-    PyObject *subject;  /* of the innermost span, or NULL */
+    PyObject *name; /* of the innermost span, or NULL: see pnl_trace_name */
+    int line, depth;
     PyObject *arriving; /* the route of a request that the next action will serve, or NULL */
     PyObject *routes[PNL_ROUTE_CACHE];
 
@@ -71,8 +77,8 @@ void pnl_buckets_add(pnl_bucket *buckets, uint64_t nanoseconds);
 
 /* trace_name.c. None of these raises. */
 
-/* The code object or the name of what `subject` would run, and the line at which it would begin or
-   resume. NULL for a part of the runtime. */
+/* The code object or the name of what `subject` would run, and while recording the line at which
+   it would begin or resume. NULL for a part of the runtime. */
 PyObject *pnl_trace_name(const pnl_monitor *monitor, PyObject *subject, int *line);
 bool pnl_trace_is_async(PyObject *subject);
 /* The route that a context serves, or NULL. */

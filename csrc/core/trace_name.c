@@ -4,13 +4,7 @@
 /* Of partials and methods around a function, and of our own coroutines around the user's. */
 #define WRAPPER_LIMIT 8
 
-static PyObject *attribute(PyObject *object, const char *name)
-{
-    PyObject *interned = PyUnicode_InternFromString(name);
-    PyObject *value = interned ? PyObject_GetAttr(object, interned) : NULL;
-    Py_XDECREF(interned);
-    return value;
-}
+#define ATTRIBUTE(object, name) PyObject_GetAttr((PyObject *)(object), monitor->attributes.name)
 
 static bool is_ours(const pnl_monitor *monitor, PyObject *code)
 {
@@ -32,9 +26,26 @@ static bool is_task(PyObject *object)
     return false;
 }
 
-static int resuming_line(PyObject *coroutine)
+static int find_coroutine(PyObject *item, void *found)
 {
-    PyObject *frame = attribute(coroutine, "cr_frame");
+    if (!PyCoro_CheckExact(item))
+        return 0;
+    *(PyObject **)found = Py_NewRef(item);
+    return 1;
+}
+
+/* The coroutine that one of ours awaits, or has been given to await. */
+static PyObject *held_coroutine(PyObject *holder)
+{
+    PyObject *found = NULL;
+    if (PyObject_IS_GC(holder))
+        Py_TYPE(holder)->tp_traverse(holder, find_coroutine, &found);
+    return found;
+}
+
+static int resuming_line(const pnl_monitor *monitor, PyObject *coroutine)
+{
+    PyObject *frame = ATTRIBUTE(coroutine, cr_frame);
     int line = frame && PyFrame_Check(frame) ? PyFrame_GetLineNumber((PyFrameObject *)frame) : 0;
     Py_XDECREF(frame);
     return line;
@@ -48,38 +59,39 @@ static PyObject *unwrap(const pnl_monitor *monitor, PyObject *subject, int *line
     if (PyMethod_Check(subject))
         return Py_NewRef(PyMethod_GET_FUNCTION(subject));
     if (PyCoro_CheckExact(subject)) {
-        PyObject *code = attribute(subject, "cr_code");
+        PyObject *code = ATTRIBUTE(subject, cr_code);
         if (code != NULL && is_ours(monitor, code))
-            Py_SETREF(code, attribute(subject, "cr_await"));
-        else if (code != NULL)
-            *line = resuming_line(subject);
+            Py_SETREF(code, held_coroutine(subject));
+        else if (code != NULL && pnl_is_recording(monitor))
+            *line = resuming_line(monitor, subject);
         return code;
     }
     if (PyCFunction_Check(subject)) {
         PyObject *owner = PyCFunction_GET_SELF(subject);
         if (owner != NULL && is_task(owner) &&
             strcmp(((PyCFunctionObject *)subject)->m_ml->ml_name, "task_wakeup") == 0)
-            return attribute(owner, "_coro");
+            return ATTRIBUTE(owner, _coro);
         return PyUnicode_InternFromString(((PyCFunctionObject *)subject)->m_ml->ml_name);
     }
+    if (Py_TYPE(subject)->tp_call == NULL)
+        return held_coroutine(subject);
     if (has_type(subject, "TaskStepMethWrapper") ||
         has_type(subject, "_asyncio.TaskStepMethWrapper")) {
-        PyObject *task = attribute(subject, "__self__");
+        PyObject *task = ATTRIBUTE(subject, __self__);
         if (task != NULL)
-            Py_SETREF(task, attribute(task, "_coro"));
+            Py_SETREF(task, ATTRIBUTE(task, _coro));
         return task;
     }
     if (has_type(subject, "functools.partial"))
-        return attribute(subject, "func");
-    if (Py_TYPE(subject)->tp_call != NULL &&
-        !PyType_HasFeature(Py_TYPE(subject), Py_TPFLAGS_IMMUTABLETYPE))
-        return attribute((PyObject *)Py_TYPE(subject), "__call__");
+        return ATTRIBUTE(subject, func);
+    if (!PyType_HasFeature(Py_TYPE(subject), Py_TPFLAGS_IMMUTABLETYPE))
+        return ATTRIBUTE(Py_TYPE(subject), __call__);
     return NULL;
 }
 
 PyObject *pnl_trace_name(const pnl_monitor *monitor, PyObject *subject, int *line)
 {
-    PyObject *error = PyErr_GetRaisedException(), *found = Py_NewRef(subject);
+    PyObject *found = Py_NewRef(subject);
     *line = 0;
     for (int depth = 0; found != NULL && !PyCode_Check(found) && !PyUnicode_CheckExact(found);)
         Py_SETREF(found, depth++ < WRAPPER_LIMIT ? unwrap(monitor, found, line) : NULL);
@@ -89,8 +101,8 @@ PyObject *pnl_trace_name(const pnl_monitor *monitor, PyObject *subject, int *lin
         if (is_ours(monitor, found))
             Py_CLEAR(found);
     }
-    PyErr_Clear();
-    PyErr_SetRaisedException(error);
+    if (found == NULL || PyErr_Occurred())
+        PyErr_Clear();
     return found;
 }
 

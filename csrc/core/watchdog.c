@@ -15,8 +15,10 @@ struct pnl_watchdog {
     pnl_monitor *monitor;
     PyThreadState *watched;
     clockid_t cpu_clock;
+    unsigned long thread_number;
     pnl_counter threshold;
-    PyObject *tell;
+    uint64_t hang_time, warned_of;
+    PyObject *tell, *warn;
 
     /* The thread starts with the first stretch, and again with the first in a forked child. */
     bool started;
@@ -48,11 +50,27 @@ static atomic_bool exiting;
 static atomic_int sampling;
 static pnl_counter collection_start, last_collection_start, last_collection_end;
 
-static uint64_t cpu_time(const pnl_watchdog *self)
+/* What the loop's thread has done. The system may not tell, and then it seems to do nothing. */
+typedef struct {
+    uint64_t cpu;
+    unsigned long sleeps;
+} usage;
+
+static usage read_usage(const pnl_watchdog *self)
 {
     struct timespec time = {0};
     clock_gettime(self->cpu_clock, &time);
-    return (uint64_t)time.tv_sec * 1000 * PNL_MILLISECOND + (uint64_t)time.tv_nsec;
+    usage used = {(uint64_t)time.tv_sec * 1000 * PNL_MILLISECOND + (uint64_t)time.tv_nsec, 0};
+    char text[256];
+    snprintf(text, sizeof(text), "/proc/self/task/%lu/status", self->thread_number);
+    FILE *status = fopen(text, "re");
+    if (status == NULL)
+        return used;
+    while (fgets(text, sizeof(text), status) != NULL &&
+           sscanf(text, "voluntary_ctxt_switches: %lu", &used.sleeps) != 1) {
+    }
+    fclose(status);
+    return used;
 }
 
 static void append(PyObject **list, PyObject *item)
@@ -80,7 +98,7 @@ static PyObject *read_stack(PyThreadState *thread)
 typedef struct {
     thread_state state;
     uint64_t from, asked, taken; /* it stands for the time from `from` to `taken` */
-    uint64_t cpu;                /* what the loop's thread used in that time */
+    usage used;                  /* in that time */
 } sample;
 
 static void add_sample(pnl_watchdog *self, sample taken, bool with_stack)
@@ -91,9 +109,10 @@ static void add_sample(pnl_watchdog *self, sample taken, bool with_stack)
     PyObject *route = with_stack ? pnl_trace_route(self->monitor, self->watched->context) : NULL;
     uint64_t from = Py_MIN(Py_MAX(taken.from, self->covered), taken.taken);
     self->covered = taken.taken;
-    append(&self->samples, Py_BuildValue("idddOO", taken.state, (taken.taken - from) / 1e6,
-                                         (taken.taken - taken.asked) / 1e6, taken.cpu / 1e6,
-                                         stack ? stack : Py_None, route ? route : Py_None));
+    append(&self->samples,
+           Py_BuildValue("idddkOO", taken.state, (taken.taken - from) / 1e6,
+                         (taken.taken - taken.asked) / 1e6, taken.used.cpu / 1e6, taken.used.sleeps,
+                         stack ? stack : Py_None, route ? route : Py_None));
     Py_XDECREF(stack);
     Py_XDECREF(route);
     if (collects)
@@ -102,7 +121,17 @@ static void add_sample(pnl_watchdog *self, sample taken, bool with_stack)
 
 /* The watchdog's thread. */
 
-static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, uint64_t *cpu)
+/* A stall that never ends would never be told. Takes the reference to `samples`. */
+static void warn_of_hang(pnl_watchdog *self, uint64_t duration, PyObject *samples)
+{
+    PyObject *result = PyObject_CallFunction(self->warn, "((ddNOO))", duration / 1e6, 0.0, samples,
+                                             Py_None, Py_None);
+    if (result == NULL)
+        PyErr_WriteUnraisable(self->warn);
+    Py_XDECREF(result);
+}
+
+static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, usage *earlier)
 {
     sample taken = {.asked = pnl_now()};
     /* Time that this thread overslept stays unaccounted for: the whole process may have stood. */
@@ -118,14 +147,22 @@ static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, u
     if (!exiting) {
         PyGILState_STATE gil = PyGILState_Ensure();
         pnl_world_stop();
-        uint64_t used = cpu_time(self);
         taken.taken = pnl_now();
-        taken.cpu = used - *cpu;
-        *cpu = used;
+        usage used = read_usage(self);
+        taken.used = (usage){used.cpu - earlier->cpu, used.sleeps - earlier->sleeps};
+        *earlier = used;
         if (self->stretch == stretch)
             add_sample(self, taken, taken.state != WAKING);
+        PyObject *so_far = NULL;
+        if (self->stretch == stretch && self->samples != NULL && self->warned_of != stretch &&
+            taken.taken - stretch >= Py_MAX(self->hang_time, self->threshold)) {
+            self->warned_of = stretch;
+            so_far = PyList_GetSlice(self->samples, 0, PY_SSIZE_T_MAX);
+        }
         self->asked = 0;
         pnl_world_start();
+        if (so_far != NULL)
+            warn_of_hang(self, taken.taken - stretch, so_far);
         PyGILState_Release(gil);
     }
     self->asked = 0;
@@ -162,7 +199,8 @@ static void ring(pnl_watchdog *self)
 static void keep_watch(void *argument)
 {
     pnl_watchdog *self = argument;
-    uint64_t sampled = 0, cpu = 0, period = 0, turns = 0;
+    uint64_t sampled = 0, period = 0, turns = 0;
+    usage used = {0};
     while (!self->quitting && !exiting) {
         uint64_t stretch = self->stretch, threshold = self->threshold;
         uint64_t age = stretch ? pnl_now() - stretch : 0;
@@ -175,10 +213,10 @@ static void keep_watch(void *argument)
         } else {
             if (sampled != stretch) {
                 sampled = stretch;
-                cpu = cpu_time(self);
+                used = read_usage(self);
                 period = 0;
             }
-            take_sample(self, stretch, period, &cpu);
+            take_sample(self, stretch, period, &used);
             period = Py_MAX(Py_MAX(threshold / 10, age / 20), PNL_MILLISECOND / 4);
             /* After a long stall the next must not find this thread asleep. */
             for (uint64_t end = pnl_now() + period, now;
@@ -199,6 +237,7 @@ static void start_thread(pnl_watchdog *self)
 {
     self->fork_count = pnl_fork_count;
     self->watched = PyThreadState_Get();
+    self->thread_number = PyThread_get_thread_native_id();
     self->asked = 0;
     self->parked = false;
     self->started = pthread_getcpuclockid(pthread_self(), &self->cpu_clock) == 0 &&
@@ -221,17 +260,15 @@ static void note_stall(pnl_watchdog *self, uint64_t stretch, uint64_t now)
     uint64_t asked = self->asked;
     if (asked != 0 && asked < now) {
         asked = Py_MAX(asked, stretch);
-        add_sample(self, (sample){self->state_when_asked, asked, asked, now, now - asked}, false);
+        add_sample(self, (sample){self->state_when_asked, asked, asked, now, {now - asked, 0}},
+                   false);
     }
-    int line = 0;
-    PyObject *name = self->suspect ? pnl_trace_name(self->monitor, self->suspect, &line) : NULL;
     uint64_t collection = Py_MAX(pnl_counter_get(&last_collection_start), stretch);
     uint64_t collected = Py_MAX(pnl_counter_get(&last_collection_end), collection) - collection;
-    append(&self->stalls,
-           Py_BuildValue("ddOOO", (now - stretch) / 1e6, collected / 1e6,
-                         self->samples ? self->samples : Py_None, name ? name : Py_None,
-                         self->suspect_route ? self->suspect_route : Py_None));
-    Py_XDECREF(name);
+    append(&self->stalls, Py_BuildValue("ddOOO", (now - stretch) / 1e6, collected / 1e6,
+                                        self->samples ? self->samples : Py_None,
+                                        self->suspect ? self->suspect : Py_None,
+                                        self->suspect_route ? self->suspect_route : Py_None));
 }
 
 static void begin_stretch(pnl_watchdog *self, uint64_t now)
@@ -277,10 +314,10 @@ void pnl_watchdog_mark(pnl_monitor *monitor)
         return;
     uint64_t now = pnl_now(), lasted = now - Py_MAX(self->marked, noticed);
     self->marked = now;
-    if (lasted > self->suspect_time && monitor->subject != NULL) {
+    if (lasted > self->suspect_time && monitor->name != NULL) {
         self->suspect_time = lasted;
         Py_XSETREF(self->suspect_route, pnl_trace_route(monitor, pnl_context_current()));
-        Py_XSETREF(self->suspect, Py_NewRef(monitor->subject));
+        Py_XSETREF(self->suspect, Py_NewRef(monitor->name));
     }
 }
 
@@ -334,15 +371,17 @@ void pnl_watchdog_stop(pnl_monitor *monitor)
     forget_stretch(self);
     Py_XDECREF(self->stalls);
     Py_DECREF(self->tell);
+    Py_DECREF(self->warn);
     PyMem_RawFree(self);
 }
 
 static PyObject *watchdog_start(PyObject *module, PyObject *args)
 {
     double threshold;
-    PyObject *tell;
+    unsigned hang_time;
+    PyObject *tell, *warn;
     pnl_monitor *monitor = pnl_monitor_get(pnl_state_of(module));
-    if (monitor == NULL || !PyArg_ParseTuple(args, "dO", &threshold, &tell))
+    if (monitor == NULL || !PyArg_ParseTuple(args, "dOIO", &threshold, &tell, &hang_time, &warn))
         return NULL;
     pnl_watchdog *self = monitor->watchdog;
     if (self == NULL) {
@@ -350,6 +389,8 @@ static PyObject *watchdog_start(PyObject *module, PyObject *args)
             return PyErr_NoMemory();
         self->monitor = monitor;
         self->tell = Py_NewRef(tell);
+        self->warn = Py_NewRef(warn);
+        self->hang_time = hang_time * PNL_MILLISECOND;
         monitor->watchdog = self;
         pnl_trace_level += 2;
     }
@@ -414,7 +455,7 @@ static PyObject *watchdog_collection(PyObject *Py_UNUSED(module), PyObject *cons
         pnl_counter_set(&last_collection_start, start);
         pnl_counter_set(&last_collection_end, now);
     } else if (self->stretch != 0 && has_thread(self)) {
-        add_sample(self, (sample){COLLECTING, start, now, now, now - start}, true);
+        add_sample(self, (sample){COLLECTING, start, now, now, {0}}, true);
         if (self->noticed == 0)
             self->noticed = now;
     }
@@ -423,7 +464,8 @@ static PyObject *watchdog_collection(PyObject *Py_UNUSED(module), PyObject *cons
 
 static PyMethodDef functions[] = {
     {"watchdog_start", watchdog_start, METH_VARARGS,
-     "Watch this thread's loops, or change the threshold. Each stall is passed to `tell`."},
+     "Watch this thread's loops, or change the threshold. Each stall is passed to `tell`, "
+     "and one that outlasts `hang_time` to `warn` on another thread."},
     {"watchdog_take", watchdog_take, METH_NOARGS,
      "The stalls that are not yet told, with one that is going on."},
     {"watchdog_stop", watchdog_stop, METH_NOARGS, "Watch this thread no longer."},

@@ -14,7 +14,7 @@ void pnl_watchdog_stop(pnl_monitor *monitor);
 void pnl_watchdog_beat(pnl_monitor *monitor, uint64_t now, bool works);
 /* Begins a stretch without the GIL, and takes it. */
 void pnl_watchdog_attach(pnl_monitor *monitor, uint64_t now, PyThreadState *thread);
-/* The monitor's subject is about to change. */
+/* The innermost span is about to change. */
 void pnl_watchdog_mark(pnl_monitor *monitor);
 /* Hands the stalls so far to Python. */
 void pnl_watchdog_tell(pnl_monitor *monitor, pnl_loop *loop);

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from .. import trace
+from .. import _shutdown, trace
 from .script import run_script
 
 _USAGE = """\
@@ -81,5 +81,6 @@ def main(arguments: list[str]) -> None:
         recording = trace.record(*([int(options["capacity"])] if "capacity" in options else []))
     except ValueError as error:
         _refuse(f"bad --capacity: {error}")
+    _shutdown.enlist(lambda: None)  # so that SIGTERM ends the program in good order
     atexit.register(_finish, recording, path, os.getpid())
     run_script(script, words)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from traceback import FrameSummary, StackSummary
 from types import CodeType
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 _K = TypeVar("_K", bound=Hashable)
 Cause = Literal["python", "blocking", "collector", "gil"]
@@ -68,6 +68,7 @@ class _Sample(NamedTuple):
     weight: float  # how much of the stall it stands for
     delay: float  # from asking for the GIL to getting it
     cpu: float  # what the loop's thread used since the sample before
+    sleeps: int  # how often it went to sleep in that time
     stack: list[_Frame] | None
     route: str | None
 
@@ -82,11 +83,14 @@ class _Sample(NamedTuple):
             return "collector"
         if self.state == _WAKING:
             return "gil"
-        if self.state == _HOLDING_GIL:
-            return "blocking" if self.is_late and self.cpu < self.delay / 50 else "python"
-        # A thread that waits for the GIL wakes now and then to ask again. One that sleeps does not.
-        is_contended = self.delay > 800 * sys.getswitchinterval()
-        return "gil" if is_contended and 0 < self.cpu < self.weight * 0.7 else "blocking"
+        # A thread that waits for the GIL wakes each interval to ask again. A blocked one sleeps on.
+        intervals = self.delay / 1000 / sys.getswitchinterval()
+        was_kept_waiting = self.sleeps > intervals / 4 and self.cpu < self.weight * 0.7
+        if self.state == _WITHOUT_GIL:
+            return "gil" if intervals > 0.8 and was_kept_waiting else "blocking"
+        if self.is_late and was_kept_waiting and self.sleeps > 2:  # it lost the GIL meanwhile
+            return "gil"
+        return "blocking" if self.is_late and self.cpu < self.delay / 50 else "python"
 
 
 class Raw(NamedTuple):
@@ -94,7 +98,7 @@ class Raw(NamedTuple):
 
     duration: float
     collected_elsewhere: float
-    samples: list[tuple[int, float, float, float, list[_Frame] | None, str | None]] | None
+    samples: list[tuple[Any, ...]] | None
     callback: CodeType | str | None
     route: str | None
 
@@ -156,7 +160,8 @@ def judge(raw: Raw, threshold: float) -> Stall | None:
     is_certain &= cause != "gil" and seen > (raw.duration - threshold / 4) / 2
     witness = max(witnesses, key=lambda sample: sample.weight)
     frames = _frames(witness)
-    callback = raw.callback
+    # The watch may have begun inside the callback, too late to hear of it.
+    callback = raw.callback or next((each[0] for each in frames[::-1] if _distance(each) < 2), None)
     if frame is None and isinstance(callback, CodeType):
         frame, is_certain = (callback, callback.co_firstlineno), False
         frames = (frame,)

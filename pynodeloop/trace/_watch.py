@@ -14,6 +14,7 @@ from ._stall import Raw, Stall, judge
 
 _STALLS_KEPT = 100
 _FRAMES_LOGGED = 8
+_HANG_TIME = 10_000
 _logger = logging.getLogger("pynodeloop.trace")
 
 
@@ -26,9 +27,15 @@ _here = _Thread()
 atexit.register(_native.watchdog_exit)
 
 
-def _log(stall: Stall) -> None:
+def _log(stall: Stall, opening: str = "") -> None:
     stack = "".join(stall.stack.format()[-_FRAMES_LOGGED:])
-    _logger.warning("%s", f"pynodeloop: {stall}\n{stack}".rstrip(), extra={"stall": stall})
+    _logger.warning("%s", f"pynodeloop: {opening}{stall}\n{stack}".rstrip(), extra={"stall": stall})
+
+
+def _warn_of_hang(fields: tuple[Any, ...]) -> None:
+    """On the watchdog's thread, while the stall goes on."""
+    if stall := judge(Raw(*fields), 1):
+        _log(stall, "still going on: ")
 
 
 def _tell(fields: tuple[Any, ...]) -> None:
@@ -49,7 +56,9 @@ def _tell(fields: tuple[Any, ...]) -> None:
 def _apply() -> None:
     """A thread has one watchdog, which goes by the lowest threshold."""
     if _here.watches:
-        _native.watchdog_start(min(watch.threshold for watch in _here.watches), _tell)
+        _native.watchdog_start(
+            min(watch.threshold for watch in _here.watches), _tell, _HANG_TIME, _warn_of_hang
+        )
     else:
         _native.watchdog_stop()
 

@@ -28,7 +28,12 @@ def test_work_and_waiting_are_told_apart():
 
 def test_the_delay_is_that_of_an_event_at_a_random_moment():
     stretches = [(200.0, 1), (50.0, 4), (1.0, 100)]
-    waits = [length - at / 10 for length, count in stretches * 1 for at in range(int(length * 10)) for _ in range(count)]
+    waits = [
+        length - at / 10
+        for length, count in stretches * 1
+        for at in range(int(length * 10))
+        for _ in range(count)
+    ]
     waits = sorted(waits + [0] * 5000)  # idle for the other half of a second
     for share in (0.4, 0.55, 0.9, 0.99):
         expected = waits[int(share * len(waits))]
@@ -45,7 +50,12 @@ def test_the_pool_and_the_handles():
     during = trace.metrics()
     node.run()
     after = trace.metrics(before)
-    assert (during.pool_size, during.pool_active, during.pool_queued, during.handles) == (1, 1, 1, 3)
+    assert (during.pool_size, during.pool_active, during.pool_queued, during.handles) == (
+        1,
+        1,
+        1,
+        3,
+    )
     assert (after.pool_jobs, after.pool_queued, after.handles) == (2, 0, 0)
     assert after.pool_wait_max >= 49
 
@@ -58,7 +68,9 @@ def test_requests():
     async def main():
         async with await http.create_server(answer).listen(0, "127.0.0.1") as server:
             for status in (200, 404, 503):
-                await (await node.fetch(f"http://127.0.0.1:{server.address().port}/{status}")).text()
+                await (
+                    await node.fetch(f"http://127.0.0.1:{server.address().port}/{status}")
+                ).text()
 
     active, before = [], trace.metrics()
     node.run(main())

@@ -11,7 +11,7 @@ import weakref
 import pytest
 
 import pynodeloop as node
-from pynodeloop import crypto, express, fs, http, threadpool, trace
+from pynodeloop import asgi, crypto, express, fs, http, threadpool, trace
 
 
 def of_kind(recording, kind):
@@ -302,7 +302,9 @@ def test_names_stay_text_in_a_notebook(busy_recording):
     assert "<script>" not in page
 
 
-def test_without_the_extra_charts_ask_for_it_and_all_else_works(busy_recording, monkeypatch, tmp_path):
+def test_without_the_extra_charts_ask_for_it_and_all_else_works(
+    busy_recording, monkeypatch, tmp_path
+):
     for name in ("pandas", "numpy", "matplotlib"):
         monkeypatch.setitem(sys.modules, name, None)
     for method in (busy_recording.frame, busy_recording.plot):
@@ -336,3 +338,24 @@ def test_an_empty_recording_can_be_shown_in_every_way(tmp_path):
 def test_a_bad_capacity_is_refused(capacity):
     with pytest.raises((TypeError, ValueError), match="capacity must be"):
         trace.record(capacity)
+
+
+def test_an_asgi_app_has_requests_routes_steps_and_stalls():
+    async def app(scope, receive, send):
+        await asyncio.sleep(0.001)
+        time.sleep(0.15 * (scope["path"] == "/slow"))
+        await send({"type": "http.response.start", "status": 201})
+        await send({"type": "http.response.body"})
+
+    async def main():
+        async with asgi.Server(app, port=0, lifespan="off", log_config=None) as server:
+            for path in ("/slow", "/fast"):
+                await (await node.fetch(f"http://127.0.0.1:{server.address().port}{path}")).text()
+
+    with trace.record() as recording, trace.watch(100, lambda: None) as watch:
+        node.run(main())
+    requests = [(event.name, event.status) for event in of_kind(recording, "request")]
+    assert requests == [("GET /slow", 201), ("GET /fast", 201)]
+    steps = [event.route for event in of_kind(recording, "callback") if short(event) == "app"]
+    assert steps == ["GET /slow"] * 2 + ["GET /fast"] * 2
+    assert ("GET /slow", app.__qualname__) in [(each.route, each.function) for each in watch.stalls]

@@ -415,3 +415,19 @@ def test_a_process_that_was_suspended_blames_no_line(tmp_path):
         time.sleep(0.4)
         child.send_signal(signal.SIGCONT)
         assert child.communicate()[1] == b""
+
+
+def test_a_stall_that_does_not_end_is_logged_while_it_goes_on(monkeypatch):
+    def hang():
+        assert logged.wait(30)  # guilty
+
+    def note(entry):
+        entries.append(entry)
+        logged.set()
+
+    entries, logged = [], threading.Event()
+    monkeypatch.setattr(trace._watch, "_HANG_TIME", 200)
+    monkeypatch.setattr(logging.getLogger("pynodeloop.trace"), "filters", [note])
+    check(stalls_of(hang), hang, "blocking", certain=True)
+    check([entry.stall for entry in entries], hang, "blocking", certain=True)
+    assert "still going on" in entries[0].getMessage()

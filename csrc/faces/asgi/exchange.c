@@ -128,6 +128,8 @@ static PySendResult begin_run(pnl_asgi_call *call, PyObject **result)
                                       3 | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
     Py_XDECREF(args[2]);
     Py_XDECREF(args[3]);
+    if (PNL_TRACING && *result != NULL && !PyErr_Occurred())
+        pnl_span_rename(*result);
     call->step = end_run;
     return *result ? PYGEN_NEXT : end_run(call, result);
 }

@@ -10,11 +10,13 @@ static pnl_asgi_service *service_of(const connection *self)
     return (pnl_asgi_service *)self->service;
 }
 
-/* None of our actions sets a variable, and each Task takes a copy, so they share one context. */
+/* None of our actions sets a variable, and each Task takes a copy, so they share one context.
+   Tracing does set one: the route. */
 static void invoke(connection *self, pnl_action action, void *target, PyObject *argument)
 {
     pnl_service *service = &self->service->service;
-    pnl_invoke(service->loop, service->context, action, target, argument);
+    (PNL_TRACING ? pnl_invoke_in_copy : pnl_invoke)(service->loop, service->context, action, target,
+                                                    argument);
 }
 
 static int call_server(pnl_loop *Py_UNUSED(loop), PyObject *method, PyObject *args)
