@@ -10,6 +10,7 @@ from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
 from benchmarks.launch import libuv, node, ours, python
 from benchmarks.load_cases import LOAD_CASES
+from benchmarks.manager_cases import MANAGER_CASES
 from benchmarks.model import FLOOR, Case, Peer
 from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
@@ -128,6 +129,7 @@ CASES = [
     *EXPRESS_CASES,
     *WEBSOCKET_CASES,
     *TRACE_CASES,
+    *MANAGER_CASES,
 
     server("memory_connection", "an idle keep-alive connection, of 10,000",
            servers.memory_per_connection, AtMost(2 * KIB), UVICORN, unit="B"),

@@ -40,4 +40,4 @@ class Case:
     measure: Callable[[list[str], Effort], float]  # a cost: less is better
     ours: Program
     peers: list[Peer]
-    unit: str = "s"  # or "B"
+    unit: str = "s"  # or "B", or "count"

@@ -18,6 +18,7 @@ LEGEND = (
 SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(2**20, "MiB"), (2**10, "KiB"), (1, "B")],
+    "count": [(1, "")],
 }
 
 
@@ -77,11 +78,13 @@ def yes_or_no(met):
 def quantity(value, unit):
     scales = SCALES[unit]
     size, name = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
-    return f"{float(f'{value / size:.3g}'):g} {name}"  # three digits, and never an exponent
+    return f"{float(f'{value / size:.3g}'):g} {name}".rstrip()  # three digits, no exponent
 
 
 def summary(samples, unit):
     middle = median(samples)
+    if middle == 0 < max(samples):  # a median of none must not hide a round with some
+        return f"{quantity(0, unit)}, up to {quantity(max(samples), unit)}"
     if len(samples) == 1 or middle == 0:
         return quantity(middle, unit)
     return f"{quantity(middle, unit)} ± {(max(samples) - min(samples)) / 2 / abs(middle):.0%}"

@@ -102,3 +102,10 @@ def test_a_row_holds_medians_spreads_and_their_ratio():
     assert list(report.rows(case, samples)) == [
         ["`name`: title", "400 ns ± 10%", "Node", "1.2 µs ± 25%", "3.00x", "2x", "yes"]
     ]
+
+
+@pytest.mark.parametrize(("counts", "shown"), [([0, 0, 0], "0"), ([0, 3, 0], "0, up to 3")])
+def test_a_count_of_none_is_reported(counts, shown):
+    case = Case("name", "title", None, None, [Peer("PM2", None, report.AtMost(0))], "count")
+    [row] = report.rows(case, {OURS: counts, "PM2": [107]})
+    assert row[1:5] == [shown, "PM2", "107", ""]

@@ -15,6 +15,9 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
        pynodeloop serve MODULE:APP    serve an ASGI app, with the flags of uvicorn
        pynodeloop bench [FLAGS] URL   load a server, with the flags of ab
        pynodeloop trace SCRIPT        run it, and save a trace of the loop (-o FILE)
+       pynodeloop start SCRIPT -i 0   keep it running, with PM2's flags; each of these has --help:
+                  list, describe, logs, monit, reload, restart, scale, stop, delete, save,
+                  resurrect, kill
        pynodeloop -v | --version
        pynodeloop -h | --help
 """
@@ -24,6 +27,10 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
 _SUBCOMMANDS: dict[str, str] = {
     # name: module
     "trace": "trace",
+    **dict.fromkeys(("start", "restart", "reload", "startOrRestart", "startOrReload"), "manager"),
+    **dict.fromkeys(("scale", "stop", "delete", "del", "save", "resurrect", "kill"), "manager"),
+    **dict.fromkeys(("list", "ls", "status", "jlist", "describe", "show", "pid"), "manager"),
+    **dict.fromkeys(("monit", "logs", "log", "flush", "reloadLogs"), "manager"),
     "bench": "bench",
     "serve": "serve",
 }
