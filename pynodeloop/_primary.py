@@ -5,6 +5,7 @@ import contextlib
 import os
 import select
 import signal
+import stat
 import threading
 from typing import Any
 
@@ -58,8 +59,9 @@ def join() -> None:
     if end is None:
         return
     _line, _owner = end[0], os.getpid()
-    worker_id, is_forked = map(int, end[1].split(","))
-    _native.set_exit_deadline(_shutdown.timeout(), _line)
+    worker_id, is_forked, is_piped = map(int, end[1].split(","))
+    spares = map(_spare_reader, (1, 2)) if is_piped else ()
+    _native.set_exit_deadline(_shutdown.timeout(), _line, *spares)
     atexit.register(_end_children_if_orphaned)
     tell("online")
     if _channel.exists() and threading.current_thread() is threading.main_thread():
@@ -68,6 +70,14 @@ def join() -> None:
         _native.set_immediate(tell, "running").unref()
         if is_forked:  # as in Node, the channel keeps such a worker alive
             process_events.once("disconnect", _on_disconnect)
+
+
+def _spare_reader(descriptor: int) -> int:
+    """Keep a pipe to the primary whole, or its death would make each `print` raise mid-drain."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+            return os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY | os.O_NONBLOCK)
+    return -1
 
 
 def _end_children_if_orphaned() -> None:

@@ -6,11 +6,27 @@
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
+#include <uv.h>
 
 typedef struct {
     int milliseconds;
-    int line; /* -1, or the descriptor whose hang-up begins the shutdown */
+    int line;       /* -1, or the descriptor whose hang-up begins the shutdown */
+    int outputs[2]; /* -1, or reading ends of the pipes that the primary reads */
 } deadline;
+
+/* Waits, and meanwhile stands in for the dead reader, so that printing neither fails nor blocks. */
+static void discard_output_until_due(const deadline *self)
+{
+    struct pollfd pipes[] = {{self->outputs[0], POLLIN, 0}, {self->outputs[1], POLLIN, 0}};
+    char discarded[16 * 1024];
+    int64_t now = (int64_t)(uv_hrtime() / 1000000), due = now + self->milliseconds;
+    while (now < due && poll(pipes, 2, (int)(due - now)) != 0) {
+        for (int i = 0; i < 2; i++)
+            if (pipes[i].revents && read(pipes[i].fd, discarded, sizeof(discarded)) <= 0)
+                pipes[i].fd = -1;
+        now = (int64_t)(uv_hrtime() / 1000000);
+    }
+}
 
 static void *keep_deadline(void *argument)
 {
@@ -25,7 +41,7 @@ static void *keep_deadline(void *argument)
             return NULL;
         kill(getpid(), SIGTERM);
     }
-    poll(NULL, 0, self.milliseconds);
+    discard_output_until_due(&self);
     struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
     if (poll(&output, 1, 0) == 1 && write(STDERR_FILENO, complaint, sizeof(complaint) - 1) < 0) {
     }
@@ -36,8 +52,9 @@ static void *keep_deadline(void *argument)
 
 static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    deadline asked = {0, -1};
-    if (!PyArg_ParseTuple(args, "i|i", &asked.milliseconds, &asked.line))
+    deadline asked = {0, -1, {-1, -1}};
+    if (!PyArg_ParseTuple(args, "i|iii", &asked.milliseconds, &asked.line, &asked.outputs[0],
+                          &asked.outputs[1]))
         return NULL;
     deadline *copy = malloc(sizeof(asked));
     if (copy == NULL)
@@ -60,7 +77,7 @@ static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyMethodDef functions[] = {
     {"set_exit_deadline", set_exit_deadline, METH_VARARGS,
-     "set_exit_deadline(milliseconds, line=-1, /)\n--\n\n"
+     "set_exit_deadline(milliseconds, line=-1, stdout=-1, stderr=-1, /)\n--\n\n"
      "End the process after that long. With a line, wait for its end and raise SIGTERM first."},
     {0},
 };

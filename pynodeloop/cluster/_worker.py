@@ -78,7 +78,8 @@ class Worker(EventEmitter):
             theirs.setblocking(True)
             self._line = _native.line_open(ours.fileno(), self._on_packet)
             undo.callback(self._line.close)
-            end = _ipc.describe_end(theirs.fileno(), len(stdio), f"{number},{int(not supervised)}")
+            facts = f"{number},{int(not supervised)},{int(supervised and stdio[1] == 'pipe')}"
+            end = _ipc.describe_end(theirs.fileno(), len(stdio), facts)
             # A service manager listens to the primary alone.
             env = {**env, _primary.VARIABLE: end, "NOTIFY_SOCKET": None}
             self.process = launch(stdio=[*stdio, theirs], env=env, detached=supervised)
