@@ -146,5 +146,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         for name, value in vars(flags).items()
         if name.startswith("option:") and value is not None
     }
+    if re.fullmatch(r"[0-9.]+", flags.options.get("watch_delay", "")):
+        flags.options["watch_delay"] += "s"  # PM2 reads this one flag so
     flags.command = command
     return flags

@@ -162,7 +162,7 @@ OPTIONS = {
     "instance_var": Option(_variable),
     "watch": Option(_watched, "--watch", "", "reload when a file changes"),
     "ignore_watch": Option(_arguments, "--ignore-watch", "PATTERNS", "what --watch passes over"),
-    "watch_delay": Option(_duration, "--watch-delay", "MS", "the quiet time before that reload"),
+    "watch_delay": Option(_duration, "--watch-delay", "SECONDS", "the quiet time before it"),
     "max_memory_restart": Option(_size, "--max-memory-restart", "SIZE",
                                  "replace a worker that holds more, as in 300M"),
     "wait_ready": Option(_switch, "--wait-ready", "", "ready means process.send('ready')"),

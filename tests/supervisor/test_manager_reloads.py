@@ -90,7 +90,7 @@ timer = pynodeloop.set_interval(lambda: os.path.exists("ready") and process.send
 
 
 def test_watch_reloads_for_code_and_outlasts_a_mistake(pm):
-    pm("start", "server.py", "--watch", "--watch-delay", 20, "--ignore-watch", "uploads")
+    pm("start", "server.py", "--watch", "--watch-delay", 0.02, "--ignore-watch", "uploads")
     first = pm.answer()
     daemon_log = pm.home / "daemon.log"
     pm.write("package/module.py", "")
