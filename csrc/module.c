@@ -1,5 +1,6 @@
 /* The extension module: its state, and the list of its parts. */
 #include "core/emitter.h"
+#include "core/guest.h"
 #include "core/handle.h"
 #include "core/immediate.h"
 #include "core/pool.h"
@@ -44,6 +45,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_promise_setup,
     pnl_task_setup,
     pnl_aio_setup,
+    pnl_guest_setup,
     pnl_emitter_setup,
     pnl_threadpool_setup,
     pnl_trace_setup,

@@ -3,7 +3,7 @@
 import asyncio
 import warnings
 
-from . import _compat, _errors, _native, _origin, _run, _uncaught
+from . import _compat, _errors, _guest, _native, _origin, _run, _uncaught
 from ._loop import Loop
 
 
@@ -29,10 +29,13 @@ def install() -> None:
         current_task=_compat.current_task,
         enter_task=_compat.enter_task,
         find_caller=_origin.find_caller,
+        join_host=_guest.join,
         leave_task=_compat.leave_task,
         new_default_loop=Loop,
         on_uncaught=_uncaught.on_uncaught,
         on_unhandled=_uncaught.on_unhandled,
         retire_loop=_run.retire,
+        running_loop=_compat.running_asyncio_loop,
+        set_running_loop=_compat.set_running_asyncio_loop,
         warn_of_listeners=_warn_of_listeners,
     )

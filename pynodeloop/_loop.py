@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from . import _signals
+from . import _guest, _signals
 from ._compat import InheritedLoop
 from ._errors import ProcessExit, StuckTasksError
 from ._native import Timeout
@@ -42,6 +42,11 @@ class Loop(InheritedLoop):
     def run_until_idle(self) -> None:
         """Take turns until nothing referenced is pending."""
         self._run_while_alive(waits_for_asyncio=True)
+
+    def close(self) -> None:
+        """Close the loop and every handle on it. No pending callback is called."""
+        _guest.leave_hosts(self)
+        super().close()
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         """Report an error to asyncio's handler. A task that called `process.exit()` is none."""

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar, cast, overload
 
-from . import _native
+from . import _guest, _native, _notebook
 from ._compat import running_asyncio_loop
 from ._errors import ProcessExit, invalid_type
 from ._loop import Loop
@@ -41,12 +41,16 @@ def run(main: Awaitable[_T] | None = None, *, debug: bool | None = None) -> _T |
 
     Once `main` has returned, only Node-style work keeps the loop alive: asyncio's remaining tasks
     are cancelled, as by `asyncio.run`. An uncaught error that nobody listens for is raised here.
+
+    In a notebook it waits only for the work of the calling cell, and uncaught errors are printed.
     """
     if main is not None and not isinstance(main, Awaitable):
         raise invalid_type("main", "a coroutine or another awaitable", main)
-    if running_asyncio_loop() is not None:
-        raise RuntimeError("pynodeloop.run() cannot be called while an event loop is running")
+    host = running_asyncio_loop()
     loop = get_loop()
+    if host is not None:
+        return _run_as_guest(loop, host, main, debug)
+    _guest.forget_lost_tasks(loop)
     if debug is not None:
         loop.set_debug(debug)
     _cut_short.add(loop)
@@ -57,6 +61,19 @@ def run(main: Awaitable[_T] | None = None, *, debug: bool | None = None) -> _T |
         result = _run_main(loop, main)
     _cut_short.discard(loop)
     return result
+
+
+def _run_as_guest(
+    loop: Loop, host: asyncio.AbstractEventLoop, main: Awaitable[_T] | None, debug: bool | None
+) -> _T | None:
+    if loop._host is not host or loop._in_turn or asyncio.current_task() in loop._spawned:
+        raise RuntimeError(
+            "pynodeloop.run() cannot be called while its loop is running: await the work instead"
+        )
+    if isinstance(host, asyncio.BaseEventLoop):
+        return _guest.run_in(host, loop, None if main is None else as_coroutine(main))
+    with _guest.host_set_aside(loop, host):
+        return run(main, debug=debug)
 
 
 def _run_main(loop: Loop, main: Awaitable[_T]) -> _T:
@@ -97,6 +114,7 @@ def retire(loop: Loop, *, quietly: bool = False) -> None:
     if loop.is_running():
         return
     loop._adopt()
+    quietly = quietly or _notebook.in_kernel()
     if not quietly and loop not in _cut_short and (loop._spawned or loop._has_work()):
         holders = "".join(f"\n  {holder}" for holder in describe_holders(loop)[:10])
         print(

@@ -34,8 +34,7 @@ def _emit(number: int) -> None:
 def call_soon(callback: Callable[..., object], *args: object) -> None:
     """Queue a call from a handler, which interrupts any code. In a tick, its error is uncaught."""
     loop: Any = running_asyncio_loop() or _native.current_loop()
-    steps = (_native.next_tick, callback) if isinstance(loop, _native.NativeLoop) else (callback,)
-    loop.call_soon_threadsafe(*steps, *args, context=contextvars.Context())
+    loop.call_soon_threadsafe(_native.next_tick, callback, *args, context=contextvars.Context())
 
 
 def _on_signal(number: int, _frame: object) -> None:

@@ -1,14 +1,19 @@
 """Where an error goes when nothing caught it."""
 
+import sys
 import threading
+import traceback
 from typing import Any
 
 from ._errors import as_exception
-from ._native import EventEmitter, Promise, error_scope
+from ._native import EventEmitter, Promise, error_scope, existing_loop
 
 process_events = EventEmitter()
 of_thread = threading.local()
-"""In a worker that is a thread, its `events` takes the place of `process_events`."""
+"""In a worker that is a thread, its `events` takes the place of `process_events`.
+
+Its `blocked_host` is the loop, if any, that waits for a guest's `run()` to return.
+"""
 
 
 def _emit(event: str, *args: object) -> bool:
@@ -21,10 +26,19 @@ def _taken_by_scope(error: BaseException) -> bool:
     return scope is not None and scope._answer_for(error)
 
 
+def show_uncaught(error: BaseException) -> None:
+    """Print an error that a guest outlives."""
+    print("Uncaught:\n", *traceback.format_exception(error), sep="", end="", file=sys.stderr)
+
+
 def _emit_or_raise(error: BaseException, origin: str) -> None:
     _emit("uncaughtExceptionMonitor", error, origin)
-    if not _emit("uncaughtException", error, origin):
+    if _emit("uncaughtException", error, origin):
+        return
+    loop = existing_loop()
+    if loop is None or not (loop._host or getattr(of_thread, "blocked_host", None)):
         raise error
+    show_uncaught(error)
 
 
 def on_uncaught(error: BaseException) -> None:

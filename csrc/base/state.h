@@ -25,6 +25,7 @@
 
 #define PNL_NAMES(X)                                                                               \
     X(buffer_updated) X(data_received) X(datagram_received) X(get_buffer)                          \
+    X(is_closed)                                                                                   \
     X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_answer_for)                   \
     X(_asyncio_future_blocking) X(set_result) X(_construct) X(_destroy) X(_end_unless_fresh)       \
     X(_final) X(_flush) X(_handler_failed) X(_fake_wait) X(_has_asyncio_work) X(_input_kept) X(_on_message)      \
@@ -40,6 +41,7 @@
 
 /* None until installed. pynodeloop/_hooks.py says what each is. */
 #define PNL_HOOKS(X)                                                                               \
+    X(join_host) X(running_loop) X(set_running_loop)                                               \
     X(AggregateError) X(CancelledError) X(ExpressRequest) X(ExpressResponse) X(FileHandle)         \
     X(PromiseRejection) X(Task) X(as_coroutine) X(base_create_task) X(current_task) X(enter_task)  \
     X(find_caller) X(find_hash_converter) X(leave_task) X(new_default_loop) X(on_uncaught)         \
@@ -61,6 +63,7 @@ typedef struct {
     } hooks;
     PyObject *context_keyword; /* ("context",) */
     PyObject *error_scope;     /* a ContextVar: who answers for an error that nothing caught */
+    PyObject *cell;            /* a ContextVar: the number of the notebook's cell */
     PyObject *digests;         /* a dict: OpenSSL's digests in capsules, by name */
     PyObject *header_names;    /* NULL, or a list: recent lower-cased names of HTTP fields */
     PyObject *body_fields;     /* a tuple: the names of the fields that res.send() sets */

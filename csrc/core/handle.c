@@ -1,5 +1,14 @@
 #include "core/handle.h"
 
+#include "core/guest.h"
+
+static void note_cell(pnl_handle *handle)
+{
+    long cell = handle->loop->guest.host ? pnl_cell_of(handle->loop, pnl_context_current()) : 0;
+    if (cell != 0)
+        handle->cell = cell;
+}
+
 void *pnl_handle_new(pnl_loop *loop, PyTypeObject *type, PyObject *origin)
 {
     pnl_handle *handle = (pnl_handle *)type->tp_alloc(type, 0);
@@ -20,6 +29,7 @@ void pnl_handle_open(pnl_handle *handle, const pnl_handle_kind *kind, void *uv)
     handle->uv = uv;
     handle->uv->data = Py_NewRef(handle);
     handle->open = true;
+    note_cell(handle);
     pnl_list_append(&handle->loop->handles, &handle->link);
 }
 
@@ -30,6 +40,8 @@ static bool keeps_alive(const pnl_handle *handle)
 
 void pnl_handle_set_active(pnl_handle *handle, bool active)
 {
+    if (active && !handle->active)
+        note_cell(handle);
     handle->loop->alive -= keeps_alive(handle);
     handle->active = active && handle->open;
     handle->loop->alive += keeps_alive(handle);
@@ -37,6 +49,8 @@ void pnl_handle_set_active(pnl_handle *handle, bool active)
 
 void pnl_handle_set_referenced(pnl_handle *handle, bool referenced)
 {
+    if (referenced && !handle->referenced)
+        note_cell(handle);
     handle->loop->alive -= keeps_alive(handle);
     handle->referenced = referenced;
     handle->loop->alive += keeps_alive(handle);
@@ -97,6 +111,16 @@ int pnl_handles_list(pnl_loop *loop, PyObject *holders)
             return -1;
     }
     return 0;
+}
+
+bool pnl_handles_serve(pnl_loop *loop, long cell)
+{
+    PNL_LIST_EACH (link, &loop->handles) {
+        pnl_handle *handle = PNL_CONTAINER(link, pnl_handle, link);
+        if (handle->cell == cell && keeps_alive(handle))
+            return true;
+    }
+    return false;
 }
 
 static void handle_dealloc(pnl_handle *handle)

@@ -23,6 +23,7 @@ struct pnl_handle {
     const pnl_handle_kind *kind;
     uv_handle_t *uv;
     PyObject *origin; /* the user's (file, line) that made it */
+    long cell;        /* of a notebook: the one that last gave it something to wait for */
     pnl_link link;
     pnl_deferred close_work;
     bool open;       /* between pnl_handle_open and pnl_handle_close */
@@ -46,6 +47,8 @@ void pnl_handle_set_referenced(pnl_handle *handle, bool referenced);
 
 void pnl_handles_close(pnl_loop *loop);
 int pnl_handles_list(pnl_loop *loop, PyObject *holders);
+/* Whether one of them keeps the loop alive for that cell of a notebook. */
+bool pnl_handles_serve(pnl_loop *loop, long cell);
 
 /* Appends one row of Loop._holders(). `origin` is (file, line), a callback, or NULL. */
 int pnl_holders_add(PyObject *holders, const char *kind, PyObject *origin, bool referenced);

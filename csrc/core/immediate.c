@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 #include "core/callback.h"
+#include "core/guest.h"
 #include "core/handle.h"
 
 /* It holds references only while the loop holds it, so it is in no cycle that could be collected,
@@ -49,7 +50,7 @@ void pnl_immediates_run(pnl_loop *loop)
     pnl_link batch;
     pnl_list_init(&batch);
     pnl_list_splice(&batch, &loop->immediates);
-    while (loop->halt == NULL && !pnl_list_empty(&batch)) {
+    while (pnl_phase_goes_on(loop) && !pnl_list_empty(&batch)) {
         immediate *self = PNL_CONTAINER(batch.next, immediate, link);
         withdraw(self);
         pnl_invoke(loop, self->context, pnl_callback_action, self->callback, self->arguments);
@@ -79,6 +80,16 @@ int pnl_immediates_list(pnl_loop *loop, PyObject *holders)
             return -1;
     }
     return 0;
+}
+
+bool pnl_immediates_serve(pnl_loop *loop, long cell)
+{
+    PNL_LIST_EACH (link, &loop->immediates) {
+        immediate *self = PNL_CONTAINER(link, immediate, link);
+        if (self->referenced && pnl_cell_of(loop, self->context) == cell)
+            return true;
+    }
+    return false;
 }
 
 static immediate *allocate(pnl_loop *loop)

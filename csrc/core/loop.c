@@ -1,6 +1,7 @@
 /* The native base of pynodeloop.Loop: its life, and what the Python half calls. */
 #include "base/arguments.h"
 #include "base/errors.h"
+#include "core/guest.h"
 #include "core/handle.h"
 #include "core/immediate.h"
 #include "core/invoke.h"
@@ -82,6 +83,7 @@ static void shut_down(pnl_loop *loop)
         return;
     loop->open = false;
     Py_CLEAR(loop->halt);
+    pnl_guest_close(loop);
     pnl_loop_run_queue(loop, &loop->at_close);
     pnl_jobs_abandon(loop);
     pnl_handles_close(loop);
@@ -117,6 +119,7 @@ int pnl_loop_traverse(pnl_loop *loop, visitproc visit, void *arg)
     Py_VISIT(loop->thread_id);
     Py_VISIT(loop->go_ahead);
     Py_VISIT(loop->tasks);
+    Py_VISIT(loop->guest.host);
     return 0;
 }
 
@@ -135,6 +138,7 @@ void pnl_loop_dealloc(pnl_loop *loop)
         return; /* leaked: the parent's pending work still points here */
     shut_down(loop);
     pnl_loop_clear(loop);
+    Py_XDECREF(loop->halt);
     Py_XDECREF(loop->tasks);
     Py_XDECREF(loop->spare_context);
     PyMem_RawFree(loop->read_buffer);
@@ -171,6 +175,7 @@ static PyObject *loop_enter(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
         pnl_thread_set_running(loop->state, loop) < 0)
         return NULL;
     loop->running = true;
+    Py_CLEAR(loop->guest.host);
     Py_RETURN_NONE;
 }
 
@@ -182,6 +187,8 @@ static PyObject *loop_leave(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
         return NULL;
     pnl_trace_phase(loop, PNL_PHASE_OUTSIDE);
     loop->running = false;
+    if (loop->guest.has_alarm) /* a host that resumes must catch up with this run */
+        pnl_loop_rouse(loop);
     Py_RETURN_NONE;
 }
 
@@ -275,6 +282,8 @@ static PyMemberDef members[] = {
     {"_stop_when_idle", T_BOOL, offsetof(pnl_loop, stop_when_idle), 0, NULL},
     {"_spawned", T_OBJECT_EX, offsetof(pnl_loop, tasks), READONLY, NULL},
     {"_alive", T_PYSSIZET, offsetof(pnl_loop, alive), READONLY, NULL},
+    {"_host", T_OBJECT, offsetof(pnl_loop, guest.host), READONLY, NULL},
+    {"_in_turn", T_BOOL, offsetof(pnl_loop, running), READONLY, NULL},
     {"_used", T_BOOL, offsetof(pnl_loop, used), READONLY, NULL},
     {"_fake_time", T_ULONGLONG, offsetof(pnl_loop, fake_time), 0, NULL},
     {"turns", T_UINT, offsetof(pnl_loop, turn), READONLY, "How many turns the loop has begun."},

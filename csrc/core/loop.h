@@ -31,6 +31,16 @@ typedef struct {
     PyObject *item;
 } pnl_ready;
 
+/* See core/guest.h. */
+typedef struct {
+    PyObject *host; /* owned, or NULL: the asyncio loop that was running when we last looked */
+    pnl_ring woken; /* of pnl_call: the host's own Tasks, which resume between phases */
+    int alarm;      /* a timerfd */
+    uint64_t alarm_due;
+    bool has_alarm; /* it has been a guest */
+    bool parked;    /* no visit is on its way, so new work must ring the doorbell */
+} pnl_guest;
+
 typedef struct pnl_loop {
     PyObject_HEAD
     pnl_state *state;
@@ -72,6 +82,8 @@ typedef struct pnl_loop {
     PyObject *eager_context; /* borrowed: marks the call_soon that carries a first step */
     PyObject *eager_step;
 
+    pnl_guest guest;
+
     uv_loop_t uv;
     uv_timer_t alarm;
     uv_async_t doorbell;
@@ -93,6 +105,8 @@ int pnl_loop_turn(pnl_loop *loop);
 void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue);
 /* Whether Node-style work is pending. */
 bool pnl_loop_has_work(const pnl_loop *loop);
+/* Whether some of it can run without waiting. */
+bool pnl_loop_has_queued_work(const pnl_loop *loop);
 
 static inline uint64_t pnl_now(void)
 {

@@ -148,7 +148,7 @@ bool pnl_rejections_report(pnl_loop *loop)
         pnl_promise *promise = (pnl_promise *)oldest->target;
         bool handled = promise->handled;
         if (!handled && loop->turn - promise->rejected_turn <= TURNS_FOR_LATE_TASKS &&
-            loop->ready.count != 0)
+            (loop->guest.host != NULL || loop->ready.count != 0))
             break;
         reported |= pnl_run_next(loop, &loop->rejections) && !handled;
     }

@@ -6,12 +6,14 @@
 #include "base/arguments.h"
 #include "base/errors.h"
 #include "core/callback.h"
+#include "core/guest.h"
 #include "core/promise.h"
 
 typedef struct {
     pnl_reaction reaction;
     pnl_promise *promise;
-    PyObject *wakeup;
+    PyObject *task_loop; /* the promise's loop, or its host */
+    PyObject *wakeup, *context;
     PyObject *cancel_message; /* set once it is cancelled */
     char blocking;
     bool yielded, subscribed, woken;
@@ -20,16 +22,19 @@ typedef struct {
 PyObject *pnl_promise_await(pnl_promise *promise)
 {
     pnl_loop *loop = promise->loop;
-    if (pnl_loop_check(loop) < 0)
+    int served = pnl_loop_check(loop) < 0 ? -1 : pnl_loop_is_served(loop);
+    if (served < 0)
         return NULL;
-    if (!loop->running) {
+    if (!served) {
         PyErr_SetString(PyExc_RuntimeError, "this promise's loop is not running: await it inside "
                                             "pynodeloop.run() or pynodeloop.spawn()");
         return NULL;
     }
     waiter *self = (waiter *)PyType_GenericAlloc(loop->state->types.Waiter, 0);
-    if (self != NULL)
+    if (self != NULL) {
         self->promise = (pnl_promise *)Py_NewRef(promise);
+        self->task_loop = Py_NewRef(pnl_task_loop(loop));
+    }
     return (PyObject *)self;
 }
 
@@ -70,13 +75,11 @@ static PyObject *waiter_next(waiter *self)
     return pnl_yield_or_stop(status, result);
 }
 
-static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
+static int resume_now(pnl_loop *loop, waiter *self)
 {
-    waiter *self = (waiter *)target;
     PyObject *wakeup = self->wakeup;
     self->wakeup = NULL;
-    self->woken = true;
-    PyObject *future = Py_NewRef(loop->go_ahead ? loop->go_ahead : target);
+    PyObject *future = Py_NewRef(loop->go_ahead ? loop->go_ahead : (PyObject *)self);
     pnl_span span;
     pnl_span_begin(&span, wakeup);
     int status = pnl_discard(PyObject_CallOneArg(wakeup, future));
@@ -84,6 +87,43 @@ static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
     Py_DECREF(future);
     Py_DECREF(wakeup);
     return status;
+}
+
+/* A host that has been closed takes its Tasks with it. */
+static int resume_soon(waiter *self)
+{
+    pnl_state *state = self->promise->loop->state;
+    PyObject *closed = PyObject_CallMethodNoArgs(self->task_loop, state->names.is_closed);
+    bool is_closed = closed == Py_True;
+    if (pnl_discard(closed) < 0)
+        return -1;
+    PyObject *call[] = {self->task_loop, self->wakeup, (PyObject *)self, self->context};
+    return is_closed ? 0
+                     : pnl_discard(PyObject_VectorcallMethod(state->names.call_soon, call, 3,
+                                                             state->context_keyword));
+}
+
+static bool is_spawned(pnl_loop *loop, PyObject *wakeup)
+{
+    PyObject *task = PyCFunction_Check(wakeup) ? PyCFunction_GET_SELF(wakeup) : NULL;
+    return task != NULL && Py_IS_TYPE(task, (PyTypeObject *)loop->state->hooks.Task) &&
+           PySet_Contains(loop->tasks, task) == 1;
+}
+
+static int resume(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    waiter *self = (waiter *)target;
+    self->woken = true;
+    return self->task_loop == pnl_task_loop(loop) ? resume_now(loop, self) : resume_soon(self);
+}
+
+static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
+{
+    waiter *self = (waiter *)target;
+    if (self->task_loop != loop->guest.host || is_spawned(loop, self->wakeup))
+        return resume(loop, target, NULL);
+    return pnl_enqueue(&loop->guest.woken, self->context == Py_None ? NULL : self->context, resume,
+                       target, NULL);
 }
 
 static PyObject *waiter_add_done_callback(waiter *self, PNL_ARGUMENTS)
@@ -106,6 +146,7 @@ static PyObject *waiter_add_done_callback(waiter *self, PNL_ARGUMENTS)
     }
     self->subscribed = true;
     self->wakeup = Py_NewRef(values[0]);
+    self->context = Py_NewRef(pnl_given(values[1]) ? values[1] : Py_None);
     self->reaction.action = wake;
     self->reaction.context = pnl_given(values[1]) ? Py_NewRef(values[1]) : NULL;
     return pnl_promise_subscribe(self->promise, &self->reaction) < 0 ? NULL : Py_NewRef(Py_None);
@@ -122,18 +163,14 @@ static PyObject *waiter_cancel(waiter *self, PNL_ARGUMENTS)
     if (!pnl_link_listed(&self->reaction.link))
         Py_RETURN_FALSE;
     /* Through asyncio's queue, so that a cancellation comes in the order that asyncio gives it. */
-    PyObject *context = self->reaction.context ? self->reaction.context : Py_None;
-    PyObject *call[] = {(PyObject *)loop, self->wakeup, (PyObject *)self, context};
-    if (pnl_loop_adopt(loop) < 0 ||
-        pnl_discard(PyObject_VectorcallMethod(loop->state->names.call_soon, call, 3,
-                                              loop->state->context_keyword)) < 0)
+    if ((loop->open && pnl_loop_adopt(loop) < 0) || resume_soon(self) < 0)
         return NULL;
     Py_XSETREF(self->cancel_message, Py_NewRef(message));
     if (pnl_link_listed(&self->reaction.link)) {
         pnl_link_remove(&self->reaction.link);
         Py_DECREF(self);
     }
-    return pnl_promise_lose_waiter(self->promise) < 0 ? NULL : Py_NewRef(Py_True);
+    return loop->open && pnl_promise_lose_waiter(self->promise) < 0 ? NULL : Py_NewRef(Py_True);
 }
 
 /* The Task asks only whether to throw into its coroutine; the outcome comes from the iterator. */
@@ -150,7 +187,7 @@ static PyObject *waiter_result(waiter *self, PyObject *Py_UNUSED(ignored))
 
 static PyObject *waiter_get_loop(waiter *self, void *Py_UNUSED(closure))
 {
-    return Py_NewRef(self->promise->loop);
+    return Py_NewRef(self->task_loop);
 }
 
 static PyObject *waiter_done(waiter *self, PyObject *Py_UNUSED(ignored))
@@ -168,7 +205,9 @@ static int waiter_traverse(waiter *self, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->reaction.context);
     Py_VISIT(self->promise);
+    Py_VISIT(self->task_loop);
     Py_VISIT(self->wakeup);
+    Py_VISIT(self->context);
     Py_VISIT(self->cancel_message);
     return 0;
 }
@@ -177,7 +216,9 @@ static int waiter_clear(waiter *self)
 {
     Py_CLEAR(self->reaction.context);
     Py_CLEAR(self->promise);
+    Py_CLEAR(self->task_loop);
     Py_CLEAR(self->wakeup);
+    Py_CLEAR(self->context);
     Py_CLEAR(self->cancel_message);
     return 0;
 }

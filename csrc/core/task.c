@@ -1,6 +1,7 @@
 #include "core/task.h"
 
 #include "base/errors.h"
+#include "core/guest.h"
 
 /* The done callback of a task that outlived its first step. */
 typedef struct {
@@ -19,7 +20,7 @@ static int init_task(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObje
     PyObject *args = name ? PyTuple_Pack(1, coroutine) : NULL;
     PyObject *keywords = args ? PyDict_New() : NULL;
     int status = -1;
-    if (keywords != NULL && PyDict_SetItem(keywords, state->names.loop, (PyObject *)loop) == 0 &&
+    if (keywords != NULL && PyDict_SetItem(keywords, state->names.loop, pnl_task_loop(loop)) == 0 &&
         PyDict_SetItem(keywords, state->names.name, name) == 0 &&
         PyDict_SetItem(keywords, state->names.context, context) == 0 &&
         (!PNL_HAS_EAGER_TASKS || PyDict_SetItem(keywords, state->names.eager_start, Py_True) == 0))
@@ -34,14 +35,14 @@ static int switch_task(PyObject *hook, pnl_loop *loop, PyObject *task)
 {
     if (task == Py_None)
         return 0;
-    return pnl_discard(PyObject_CallFunctionObjArgs(hook, loop, task, NULL));
+    return pnl_discard(PyObject_CallFunctionObjArgs(hook, pnl_task_loop(loop), task, NULL));
 }
 
 /* What eager_start does from 3.12 on: set the current task aside, and step the new one. */
 static int run_first_step(pnl_loop *loop, PyObject *step, PyObject *context)
 {
     pnl_state *state = loop->state;
-    PyObject *outer = PyObject_CallOneArg(state->hooks.current_task, (PyObject *)loop);
+    PyObject *outer = PyObject_CallOneArg(state->hooks.current_task, pnl_task_loop(loop));
     if (outer == NULL || switch_task(state->hooks.leave_task, loop, outer) < 0) {
         Py_XDECREF(outer);
         return -1;
@@ -59,13 +60,38 @@ static int run_first_step(pnl_loop *loop, PyObject *step, PyObject *context)
     return status;
 }
 
+/* The Task asks its own loop for the first step, so for a moment a host has our call_soon. One
+   that cannot be given it takes that step on its next turn. */
+static int init_hosted_task(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObject *context)
+{
+    PyObject *name = loop->state->names.call_soon;
+    PyObject *attributes = PyObject_GenericGetDict(loop->guest.host, NULL);
+    PyErr_Clear();
+    if (attributes == NULL || PyDict_Contains(attributes, name) != 0) {
+        Py_XDECREF(attributes);
+        return init_task(loop, task, coroutine, context);
+    }
+    int collects = PyGC_Disable(); /* a finaliser might want the host's own */
+    PyObject *ours = PyObject_GetAttr((PyObject *)loop, name);
+    int status = ours ? PyDict_SetItem(attributes, name, ours) : -1;
+    if (status == 0) {
+        status = init_task(loop, task, coroutine, context);
+        status |= PyDict_DelItem(attributes, name);
+    }
+    if (collects)
+        PyGC_Enable();
+    Py_XDECREF(ours);
+    Py_DECREF(attributes);
+    return status;
+}
+
 static int start(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObject *context)
 {
     if (PNL_HAS_EAGER_TASKS)
         return init_task(loop, task, coroutine, context);
     PyObject *outer_context = loop->eager_context;
     loop->eager_context = context;
-    int status = init_task(loop, task, coroutine, context);
+    int status = (loop->guest.host ? init_hosted_task : init_task)(loop, task, coroutine, context);
     PyObject *step = loop->eager_step;
     loop->eager_context = outer_context;
     loop->eager_step = NULL;
@@ -147,7 +173,7 @@ static int forget_failed(pnl_loop *loop, PyObject *task, PyObject *Py_UNUSED(arg
 static int end_task(task_end *self, PyObject *task)
 {
     pnl_promise *promise = self->promise;
-    if (promise == NULL)
+    if (promise == NULL || !promise->loop->open) /* a host's Task can outlive the loop */
         return 0;
     if (pnl_loop_check(promise->loop) < 0)
         return -1;
@@ -186,12 +212,15 @@ static int follow_task(pnl_promise *promise, PyObject *task)
 static pnl_promise *start_awaitable(pnl_loop *loop, PyObject *awaitable, bool launched)
 {
     pnl_state *state = loop->state;
+    int served = pnl_loop_is_served(loop);
+    if (served < 0)
+        return NULL;
     PyObject *coroutine = PyCoro_CheckExact(awaitable)
                               ? Py_NewRef(awaitable)
                               : PyObject_CallOneArg(state->hooks.as_coroutine, awaitable);
     if (coroutine == NULL)
         return NULL;
-    PyObject *task = loop->running
+    PyObject *task = served
                          ? pnl_task_start_now(loop, coroutine)
                          : PyObject_CallMethodOneArg((PyObject *)loop,
                                                      state->names._start_task_early, coroutine);

@@ -1,6 +1,7 @@
 #include "core/thread.h"
 
 #include "base/errors.h"
+#include "core/guest.h"
 #include "core/pool.h"
 
 #define CAPSULE_NAME "pynodeloop.thread"
@@ -103,9 +104,28 @@ static pnl_loop *find_loop(pnl_state *state)
         return NULL;
     if (usable(loops->running))
         return loops->running;
-    if (!usable(loops->fallback))
-        return new_fallback(state, loops);
-    return pnl_loop_adopt(loops->fallback) < 0 ? NULL : loops->fallback;
+    if (!usable(loops->fallback) && new_fallback(state, loops) == NULL)
+        return NULL;
+    pnl_loop *loop = (pnl_loop *)Py_NewRef(loops->fallback);
+    int status = pnl_loop_adopt(loop) < 0 ? -1 : pnl_guest_find_host(loop);
+    Py_DECREF(loop);
+    return status < 0 ? NULL : loops->fallback;
+}
+
+int pnl_loop_is_served(pnl_loop *loop)
+{
+    if (loop->running)
+        return 1;
+    thread_loops *loops = get_thread_loops(loop->state);
+    if (loops == NULL || (loop == loops->fallback && pnl_guest_find_host(loop) < 0))
+        return -1;
+    return loop == loops->fallback && loop->guest.host != NULL;
+}
+
+void pnl_loop_rouse(pnl_loop *loop)
+{
+    loop->guest.parked = false;
+    uv_async_send(&loop->doorbell);
 }
 
 pnl_loop *pnl_loop_current(pnl_state *state)

@@ -25,12 +25,21 @@ static inline bool pnl_loop_inherited(const pnl_loop *loop)
 
 int pnl_loop_refuse(const pnl_loop *loop);
 
-/* The entry check of every call that touches a loop: it is open, and this thread's. */
+/* Has a guest's host come for a turn. It calls no Python code. */
+void pnl_loop_rouse(pnl_loop *loop);
+
+/* 1 if the loop is running or a host will run it, 0 if not, or -1. */
+int pnl_loop_is_served(pnl_loop *loop);
+
+/* The entry check of every call that touches a loop: it is open, and this thread's. A parked guest
+   is roused, since the call may give it work. */
 static inline int pnl_loop_check(const pnl_loop *loop)
 {
-    if (loop->open && pthread_equal(loop->owner, pthread_self()) && !pnl_loop_inherited(loop))
-        return 0;
-    return pnl_loop_refuse(loop);
+    if (!loop->open || !pthread_equal(loop->owner, pthread_self()) || pnl_loop_inherited(loop))
+        return pnl_loop_refuse(loop);
+    if (loop->guest.parked)
+        pnl_loop_rouse((pnl_loop *)loop);
+    return 0;
 }
 
 /* The check for asyncio's calls, by which a loop at rest may move to another thread. */

@@ -3,6 +3,7 @@
 #include "base/arguments.h"
 #include "base/errors.h"
 #include "core/callback.h"
+#include "core/guest.h"
 #include "core/handle.h"
 #include "core/promise.h"
 
@@ -300,6 +301,18 @@ int pnl_timeouts_list(pnl_loop *loop, PyObject *holders)
         }
     }
     return 0;
+}
+
+bool pnl_timeouts_serve(pnl_loop *loop, long cell)
+{
+    for (uint32_t i = 0; i < loop->timers.size; i++) {
+        for (pnl_timer *timer = loop->timers.heap[i].timer; timer != NULL; timer = timer->next) {
+            timeout *self = timer->fire == fire ? PNL_CONTAINER(timer, timeout, timer) : NULL;
+            if (self != NULL && self->referenced && pnl_cell_of(loop, self->context) == cell)
+                return true;
+        }
+    }
+    return false;
 }
 
 static int timeout_traverse(timeout *self, visitproc visit, void *arg)

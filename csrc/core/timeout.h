@@ -6,6 +6,8 @@
 
 int pnl_timeout_setup(PyObject *module, pnl_state *state);
 int pnl_timeouts_list(pnl_loop *loop, PyObject *holders);
+/* Whether one of them keeps the loop alive for that cell of a notebook. */
+bool pnl_timeouts_serve(pnl_loop *loop, long cell);
 
 /* An unreferenced Timeout for callback(argument), at `when` seconds on the monotonic clock. */
 PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObject *argument);

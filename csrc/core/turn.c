@@ -1,4 +1,5 @@
 /* One turn of the loop. */
+#include "core/guest.h"
 #include "core/immediate.h"
 #include "core/invoke.h"
 
@@ -8,7 +9,12 @@
 static bool has_queued_work(const pnl_loop *loop)
 {
     return pnl_checkpoint_due(loop) || !pnl_list_empty(&loop->pending) ||
-           !pnl_list_empty(&loop->polled) || !pnl_list_empty(&loop->closing);
+           !pnl_list_empty(&loop->polled) || !pnl_list_empty(&loop->closing) || loop->guest.woken.count > 0;
+}
+
+bool pnl_loop_has_queued_work(const pnl_loop *loop)
+{
+    return has_queued_work(loop);
 }
 
 bool pnl_loop_has_work(const pnl_loop *loop)
@@ -38,7 +44,7 @@ static void run_timers(pnl_loop *loop)
         return;
     uint64_t now = pnl_loop_now(loop);
     pnl_timer *timer;
-    while (loop->halt == NULL && (timer = pnl_timer_first(&loop->timers)) && timer->due <= now) {
+    while (pnl_phase_goes_on(loop) && (timer = pnl_timer_first(&loop->timers)) && timer->due <= now) {
         pnl_timer_disarm(&loop->timers, timer);
         timer->fire(timer);
     }
@@ -49,11 +55,12 @@ void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue)
     pnl_link batch, *link;
     pnl_list_init(&batch);
     pnl_list_splice(&batch, queue);
-    while (loop->halt == NULL && (link = pnl_list_shift(&batch)) != NULL) {
+    while (pnl_phase_goes_on(loop) && (link = pnl_list_shift(&batch)) != NULL) {
         pnl_deferred *work = PNL_CONTAINER(link, pnl_deferred, link);
         work->run(work);
     }
     pnl_list_splice(queue, &batch);
+    pnl_phase_ended(loop);
 }
 
 static bool may_wait(pnl_loop *loop)
@@ -142,6 +149,7 @@ static void run_poll(pnl_loop *loop)
     }
     if (is_idle && loop->fake_time && loop->ready.count == 0)
         wait_on_fake_clock(loop);
+    pnl_phase_ended(loop);
     pnl_loop_run_queue(loop, &loop->polled);
 }
 
@@ -163,17 +171,23 @@ int pnl_loop_turn(pnl_loop *loop)
     loop->turn++;
     pnl_trace_phase(loop, PNL_PHASE_TICKS);
     pnl_checkpoint(loop);
+    pnl_phase_ended(loop);
     if (loop->halt == NULL && should_stop(loop)) {
         loop->stopping = true;
     } else {
         pnl_trace_phase(loop, PNL_PHASE_TIMERS);
         run_timers(loop);
+        pnl_phase_ended(loop);
         pnl_trace_phase(loop, PNL_PHASE_PENDING);
         pnl_loop_run_queue(loop, &loop->pending);
         run_poll(loop);
         pnl_trace_phase(loop, PNL_PHASE_CHECK);
         pnl_immediates_run(loop);
-        run_ready(loop);
+        pnl_phase_ended(loop);
+        if (loop->guest.host == NULL)
+            run_ready(loop);
+        else if (loop->ready.count > 0)
+            pnl_guest_without_host(loop, run_ready);
         pnl_trace_phase(loop, PNL_PHASE_CLOSE);
         pnl_loop_run_queue(loop, &loop->closing);
     }

@@ -12,6 +12,7 @@ from typing import Any
 from ._callbacks import CallbackLoop
 
 running_asyncio_loop = asyncio._get_running_loop
+set_running_asyncio_loop = asyncio._set_running_loop
 enter_task = asyncio.tasks._enter_task
 leave_task = asyncio.tasks._leave_task
 if sys.version_info >= (3, 12):
