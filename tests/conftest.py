@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 import pynodeloop as node
-from pynodeloop import _native, _origin, process, threadpool
+from pynodeloop import _native, process, testing, threadpool
 
 ROOT = Path(__file__).parent.parent
 
@@ -24,15 +24,7 @@ def leaves_nothing_open():
     loop = _native.existing_loop()
     if loop is None:
         return
-    for name in ("pynodeloop.http", "pynodeloop.https"):  # keeping these is an agent's job
-        if name in sys.modules:
-            sys.modules[name].global_agent.close_idle_connections()
-    left = [
-        str(holder)
-        for holder in _origin.list_holders(loop)
-        if holder.referenced or holder.kind not in ("Timeout", "Immediate")
-    ]
-    left += [repr(task) for task in loop._spawned]
+    left = list(map(str, testing.find_leaks(loop)))
     loop.close()
     assert not left, f"left open: {left}"
 

@@ -222,14 +222,17 @@ static PyObject *loop_has_work(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
     return pnl_loop_check(loop) < 0 ? NULL : PyBool_FromLong(pnl_loop_has_work(loop));
 }
 
-static PyObject *loop_holders(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+static PyObject *loop_holders(pnl_loop *loop, PyObject *args)
 {
+    int with_timers = true;
+    if (!PyArg_ParseTuple(args, "|p", &with_timers))
+        return NULL;
     PyObject *holders = pnl_loop_check(loop) < 0 ? NULL : PyList_New(0);
     if (holders == NULL)
         return NULL;
     /* A collection could run a finaliser that changes the lists while they are being walked. */
     int collects = PyGC_Disable();
-    if (pnl_handles_list(loop, holders) < 0 || pnl_timeouts_list(loop, holders) < 0 ||
+    if (pnl_handles_list(loop, holders) < 0 || (with_timers && pnl_timeouts_list(loop, holders) < 0) ||
         pnl_immediates_list(loop, holders) < 0 || pnl_jobs_list(loop, holders) < 0)
         Py_CLEAR(holders);
     if (collects)
@@ -269,7 +272,7 @@ static PyMethodDef methods[] = {
     {"_start_task", PNL_METHOD(loop_start_task), METH_O,
      "Make a Task and take its first step at once."},
     {"_has_work", PNL_METHOD(loop_has_work), METH_NOARGS, "Whether Node-style work is pending."},
-    {"_holders", PNL_METHOD(loop_holders), METH_NOARGS,
+    {"_holders", PNL_METHOD(loop_holders), METH_VARARGS,
      "A (kind, origin, referenced) tuple for each handle, timer, immediate and job."},
     {0},
 };

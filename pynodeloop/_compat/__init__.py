@@ -113,9 +113,14 @@ class InheritedLoop(CallbackLoop):
         return bool(
             self._ready_count
             or self._timer_count
-            or self._executor_jobs
             or self._watch_count > 1  # the one is the self-pipe
-            or any(child.get_returncode() is None for child in self._children)
+            or self._asyncio_awaits_an_end()
+        )
+
+    def _asyncio_awaits_an_end(self) -> bool:
+        """Whether an executor's job or a subprocess is running."""
+        return bool(self._executor_jobs) or any(
+            child.get_returncode() is None for child in self._children
         )
 
     def _asyncio_holders(self) -> Iterator[tuple[str, object]]:

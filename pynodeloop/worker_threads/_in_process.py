@@ -77,7 +77,7 @@ class ProcessHost:
                 stream.set_encoding("utf8").on("data", functools.partial(_print, name)).unref()
         self._lifeline = child.stdio[_LIFELINE]
         if self._lifeline is not None and child.pid is not None:
-            self.lifeline = self._lifeline.unref()._descriptor()
+            self.lifeline = self._lifeline.unref()._descriptor() or -1
             self._inode = os.fstat(self.lifeline).st_ino
             _lifelines.add(self)
         self.error: BaseException | None = None
@@ -116,7 +116,7 @@ class ProcessHost:
 
     def _closed(self) -> None:
         code, name = self._child.exit_code, self._child.signal_code
-        if name in signal.Signals.__members__:
+        if name is not None and name in signal.Signals.__members__:
             self._code = 128 + signal.Signals[name]
         else:
             self._code = code if code is not None and code >= 0 else 1

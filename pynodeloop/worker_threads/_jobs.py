@@ -84,7 +84,7 @@ def _gather(value: Any, found: list[object], functions: set[object]) -> bool:
 
 
 def _pack_unchanging(function: object) -> bytes | None:
-    """Pickling a function's code costs more than the round trip, so do it once where that is safe."""
+    """Pickling code costs more than the round trip, so do it only once where that is safe."""
     ingredients: list[object] = []
     if type(function) is not types.FunctionType or not _gather(function, ingredients, set()):
         return None
@@ -117,7 +117,7 @@ def _do(payload: bytes, load_and_keep: Callable[[bytes], Callable[..., object]])
         function = _identity.rebind(function)
     else:
         function = load_and_keep(function) if len(function) <= _LARGEST_KEPT else _load(function)
-    result = function(*args, **keywords)
+    result: Any = function(*args, **keywords)
     if hasattr(type(result), "__await__"):
         result = run(result)
     elif _native.existing_loop() is not None:
