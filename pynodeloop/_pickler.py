@@ -27,12 +27,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._pieces: list[bytes] = []
         super().__init__(types.SimpleNamespace(write=self._pieces.append))
 
-    def dumps(self, value: object, trailer: bytes = b"") -> bytes:
-        """Return the pickle and then `trailer`, which unpickling ignores."""
+    def dump_pieces(self, value: object) -> list[bytes]:
+        """Return the pickle in pieces. A large buffer is a piece, and is not copied."""
         try:
             self.dump(value)
-            self._pieces.append(trailer)
-            return b"".join(self._pieces)
+            return self._pieces.copy()
         finally:
             self._pieces.clear()
             self.globals_ref.clear()

@@ -34,11 +34,16 @@ class DataCloneError(TypeError):
     code = "ERR_DATA_CLONE"
 
 
-def pack(value: object, what: str, trailer: bytes = b"") -> bytes:
+def pack(value: object, what: str) -> bytes:
     """Return a pickle that holds the code of whatever another interpreter could not import.
 
-    `what` names the value in the error for one that cannot travel. `trailer` follows the pickle.
+    `what` names the value in the error for one that cannot travel.
     """
+    return b"".join(pack_in_pieces(value, what))
+
+
+def pack_in_pieces(value: object, what: str) -> list[bytes]:
+    """Return what `pack` joins. Of several pieces, some may be the value's own buffers."""
     try:
         pickler = _spare_picklers.pop()
     except IndexError:
@@ -46,15 +51,16 @@ def pack(value: object, what: str, trailer: bytes = b"") -> bytes:
 
         pickler = Pickler()
     try:
-        packed = pickler.dumps(value, trailer)
+        pieces = pickler.dump_pieces(value)
     except MemoryError:
         raise
     except Exception as error:
-        trail = "".join(f"{step}, " for step in _find_obstacle(value, pickler.dumps))
+        trail = "".join(f"{step}, " for step in _find_obstacle(value, pickler.dump_pieces))
         raise DataCloneError(f"{what} cannot be copied: {trail}{error}") from None
-    if len(packed) <= _LARGEST_FOR_REUSE:  # its memo never shrinks, and is cleared at every use
+    # Its memo never shrinks, and is cleared at every use.
+    if len(pieces) == 1 and len(pieces[0]) <= _LARGEST_FOR_REUSE:
         _spare_picklers.append(pickler)
-    return packed
+    return pieces
 
 
 def _list_parts(value: object) -> dict[str, object]:

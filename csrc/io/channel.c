@@ -3,9 +3,24 @@
 #include "core/callback.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 
 /* At the loop's close the peer must take something this often, or the rest is given up. */
 #define PATIENCE (5000 * PNL_MILLISECOND)
+#define LARGE (64 * 1024)
+#define HUGE_PAGE ((size_t)2 << 20)
+
+PyObject *pnl_channel_payload_new(size_t size)
+{
+    PyObject *payload = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (payload != NULL && size >= 2 * HUGE_PAGE) {
+        /* Faulting in fresh memory a small page at a time costs more than filling it. */
+        uintptr_t start = (uintptr_t)PyBytes_AS_STRING(payload);
+        uintptr_t skipped = -start % HUGE_PAGE;
+        madvise((void *)(start + skipped), (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
+    return payload;
+}
 
 static void close_both(pnl_channel *self)
 {
@@ -37,7 +52,7 @@ static int read_frame(pnl_channel *self, const char **data, const char *end)
             return result == PNL_FRAME_BAD_KIND    ? EPROTO
                    : result == PNL_FRAME_TOO_LARGE ? EMSGSIZE
                                                    : 0;
-        if ((self->payload = PyBytes_FromStringAndSize(NULL, self->head.size)) == NULL)
+        if ((self->payload = pnl_channel_payload_new(self->head.size)) == NULL)
             return ENOMEM;
         self->filled = 0;
     }
@@ -81,9 +96,36 @@ static int submit(pnl_channel *self, PyObject *frames)
     return status;
 }
 
-int pnl_channel_send(pnl_channel *self, pnl_frame_kind kind, const char *payload, size_t size)
+/* The wire takes the payload as it is, with no copy. */
+static int submit_large(pnl_channel *self, pnl_frame_kind kind, PyObject *payload)
 {
-    size_t total = PNL_FRAME_HEAD_SIZE + size;
+    size_t size = (size_t)PyBytes_GET_SIZE(payload);
+    PyObject *chunks[] = {PyBytes_FromStringAndSize(NULL, PNL_FRAME_HEAD_SIZE), payload};
+    if (chunks[0] == NULL)
+        return -1;
+    pnl_frame_head_write(PyBytes_AS_STRING(chunks[0]), kind, (uint32_t)size);
+    self->submitted = ++self->accepted;
+    int status = pnl_wire_send(self->output, chunks, 2, NULL);
+    if (self->output->backlog > 0) {
+        /* rescue() finds all that is unsent at the end of in_flight. */
+        bool head_left = uv_stream_get_write_queue_size(&self->output->uv.stream) > size;
+        self->in_flight = head_left ? PyNumber_Add(chunks[0], payload) : Py_NewRef(payload);
+        if (self->in_flight == NULL) {
+            pnl_wire_fail(self->output, ENOMEM, "write");
+            status = -1;
+        }
+    } else if (pnl_wire_is_open(self->output)) {
+        self->written = self->submitted;
+    }
+    Py_DECREF(chunks[0]);
+    return status;
+}
+
+int pnl_channel_send(pnl_channel *self, pnl_frame_kind kind, PyObject *payload)
+{
+    size_t size = (size_t)PyBytes_GET_SIZE(payload), total = PNL_FRAME_HEAD_SIZE + size;
+    if (self->in_flight == NULL && size >= LARGE && PyBytes_CheckExact(payload))
+        return submit_large(self, kind, payload);
     PyObject *frame = NULL;
     char *place = NULL;
     if (self->in_flight != NULL)
@@ -93,7 +135,7 @@ int pnl_channel_send(pnl_channel *self, pnl_frame_kind kind, const char *payload
     if (place == NULL)
         return -1;
     pnl_frame_head_write(place, kind, (uint32_t)size);
-    memcpy(place + PNL_FRAME_HEAD_SIZE, payload, size);
+    memcpy(place + PNL_FRAME_HEAD_SIZE, PyBytes_AS_STRING(payload), size);
     self->accepted++;
     if (frame != NULL)
         return submit(self, frame);

@@ -29,11 +29,14 @@ typedef struct {
 int pnl_channel_setup(PyObject *module, pnl_state *state);
 int pnl_channel_blocking_setup(PyObject *module, pnl_state *state);
 
+/* Bytes for a frame to be read into. */
+PyObject *pnl_channel_payload_new(size_t size);
+
 /* Takes copies of the descriptor. */
 int pnl_channel_open(pnl_channel *channel, pnl_loop *loop, int descriptor);
 
-/* A failed write closes `output`, and is not an exception. */
-int pnl_channel_send(pnl_channel *channel, pnl_frame_kind kind, const char *payload, size_t size);
+/* `payload` is bytes. A failed write closes `output`, and is not an exception. */
+int pnl_channel_send(pnl_channel *channel, pnl_frame_kind kind, PyObject *payload);
 
 /* The bytes that the kernel has yet to take. */
 size_t pnl_channel_unsent(const pnl_channel *channel);

@@ -69,7 +69,7 @@ static PyObject *read_frame(PyObject *Py_UNUSED(module), PyObject *argument)
         pnl_raise(pnl_os_error_new(EPROTO, "read", NULL, NULL));
         return NULL;
     }
-    PyObject *payload = PyBytes_FromStringAndSize(NULL, head.size);
+    PyObject *payload = pnl_channel_payload_new(head.size);
     if (payload == NULL)
         return NULL;
     struct iovec part = {PyBytes_AS_STRING(payload), head.size};

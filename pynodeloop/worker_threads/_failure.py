@@ -9,7 +9,7 @@ from typing import Any
 
 from .._shipping import DataCloneError, pack
 from ..cli.script import trim_traceback
-from ._link import FAILURE
+from ._payload import FAILURE, Payload, decode, encode
 
 _FRAME_WITHOUT_SOURCE = r'(?m)^  File "(.*)", line (\d+), in .*\n(?!    )'
 
@@ -58,10 +58,10 @@ def _pickles_of(error: BaseException) -> Iterator[bytes]:
             continue
 
 
-def pack_failure(error: BaseException) -> bytes:
+def pack_failure(error: BaseException) -> Payload:
     """Return the payload that tells the parent of an exception."""
     text = "".join(traceback.format_exception(trim_traceback(error))).rstrip()
-    return pickle.dumps((text, list(_pickles_of(error)))) + FAILURE
+    return encode((text, list(_pickles_of(error))), "the error", FAILURE)
 
 
 def _add_source(frame: re.Match[str]) -> str:
@@ -70,9 +70,9 @@ def _add_source(frame: re.Match[str]) -> str:
     return f"{frame[0]}    {line}\n" if line else frame[0]
 
 
-def unpack_failure(payload: bytes) -> BaseException:
+def unpack_failure(payload: Payload) -> BaseException:
     """Return the exception that `pack_failure` was given, as nearly as it can be rebuilt here."""
-    text, pickles = pickle.loads(payload)
+    text, pickles = decode(payload)
     origin = WorkerError(f"in the worker:\n{re.sub(_FRAME_WITHOUT_SOURCE, _add_source, text)}")
     for candidate in pickles:
         try:

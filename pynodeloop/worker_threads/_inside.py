@@ -13,7 +13,8 @@ from .. import process
 from ..cli.script import execute, run_main
 from . import _identity
 from ._failure import pack_failure
-from ._link import ONLINE, BlockingLink
+from ._link import BlockingLink
+from ._payload import ONLINE
 from ._port import ParentPort
 
 Program = Callable[[ParentPort], object]
@@ -29,7 +30,7 @@ def live(link: BlockingLink, argv: list[str], program: bytes, data: bytes) -> No
         # Unpickling may import the user's modules, which ask where they are.
         _identity.assume(port, None)
         _identity.assume(port, pickle.loads(data))
-        link.post(ONLINE)
+        link.post([ONLINE])
         return pickle.loads(program)(port)
 
     run_main(start, lambda error: link.post(pack_failure(error)))

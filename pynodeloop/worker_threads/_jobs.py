@@ -16,7 +16,7 @@ from .._run import retire, run
 from .._shipping import DataCloneError, pack
 from . import _identity
 from ._failure import pack_failure
-from ._link import RESULT
+from ._payload import JOB, RESULT, Payload, decode, encode
 from ._port import ParentPort
 
 _CONSTANT = (type(None), bool, int, float, complex, str, bytes, types.BuiltinFunctionType)
@@ -98,10 +98,10 @@ def _pack_unchanging(function: object) -> bytes | None:
     return known.pickle
 
 
-def pack_job(function: Callable[..., object], args: object, keywords: object) -> bytes:
+def pack_job(function: Callable[..., object], args: object, keywords: object) -> Payload:
     """Return the payload for a call, as things stand now."""
     try:
-        return pack((_pack_unchanging(function) or function, args, keywords), "an argument")
+        return encode((_pack_unchanging(function) or function, args, keywords), "an argument", JOB)
     except DataCloneError:
         pack(function, "the function")  # if that is the obstacle, this says so
         raise
@@ -111,8 +111,9 @@ def _load(packed: bytes) -> Callable[..., object]:
     return _identity.rebind(pickle.loads(packed))
 
 
-def _do(payload: bytes, load_and_keep: Callable[[bytes], Callable[..., object]]) -> bytes:
-    function, args, keywords = pickle.loads(payload)
+def _do(payload: Payload, load_and_keep: Callable[[bytes], Callable[..., object]]) -> Payload:
+    function, args, keywords = decode(payload)
+    payload.clear()  # its memory is better spent on the job
     if type(function) is not bytes:
         function = _identity.rebind(function)
     else:
@@ -122,7 +123,7 @@ def _do(payload: bytes, load_and_keep: Callable[[bytes], Callable[..., object]])
         result = run(result)
     elif _native.existing_loop() is not None:
         run()
-    return pack(result, "the result", RESULT)
+    return encode(result, "the result", RESULT)
 
 
 def serve(port: ParentPort) -> None:

@@ -1,25 +1,17 @@
-"""What a worker and its parent say to each other: a pickle, and then one byte for its kind.
+"""The ends of the socket between a worker and its parent.
 
-A payload that is too large for one frame is cut up, and all frames but its last are internal.
+Each part of a payload is a frame, and all but the last are marked as internal.
 """
 
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any, cast
 
 from .. import _ipc, _native
 from .._native import EventEmitter
-
-MESSAGE, ONLINE, FAILURE, RESULT = b"M", b"O", b"F", b"R"
-
-_LARGEST_FRAME = 64 * 1024 * 1024
-
-
-def _split(payload: bytes) -> Iterator[tuple[bytes, bool]]:
-    for start in range(0, len(payload), _LARGEST_FRAME):
-        end = start + _LARGEST_FRAME
-        yield payload[start:end], end < len(payload)
+from ._payload import MESSAGE, Payload, decode, kind_of
 
 
 class Link(_ipc.Channel):
@@ -29,36 +21,35 @@ class Link(_ipc.Channel):
         self,
         owner: EventEmitter,
         descriptor: int,
-        on_other: Callable[[bytes], object],
+        on_other: Callable[[Payload], object],
         on_closed: Callable[[], object],
     ) -> None:
         super().__init__(owner, descriptor, "advanced", on_closed)
+        self._decode = cast(Any, decode)  # the channel holds a payload without looking into it
         self._on_other = on_other
-        self._parts: list[bytes] = []
+        self._parts: Payload = []
         self._room = sys.maxsize  # results and errors come behind the messages that nobody hears
 
-    def post(self, payload: bytes) -> bool:
+    def post(self, payload: Payload) -> bool:
         """Send a payload without waiting. False if the other end has gone."""
         try:
-            if len(payload) <= _LARGEST_FRAME:
-                self._native.send(payload, False)
-            else:
-                for frame in _split(payload):
-                    self._native.send(*frame)
-        except (BrokenPipeError, ConnectionResetError):
+            for part in payload[:-1]:
+                self._native.send(part, True)
+            self._native.send(payload[-1], False)
+        except ConnectionError:
             return False
         return True
 
     def _receive(self, payload: bytes, is_internal: bool) -> None:
-        if is_internal or self._parts:
-            self._parts.append(payload)
-            if is_internal:
-                return
-            payload, self._parts = b"".join(self._parts), []
-        if payload[-1:] == MESSAGE:
-            super()._receive(payload, False)
+        parts = self._parts
+        parts.append(payload)
+        if is_internal:
+            return
+        self._parts = []
+        if kind_of(parts) == MESSAGE:
+            super()._receive(cast(Any, parts), False)
         else:
-            self._on_other(payload)
+            self._on_other(parts)
 
 
 class BlockingLink:
@@ -68,33 +59,31 @@ class BlockingLink:
         self.descriptor = descriptor
         self._lock = threading.Lock()
 
-    def post(self, payload: bytes) -> None:
+    def post(self, payload: Payload) -> None:
         """Send a payload, and wait until the kernel has it. A parent that has gone is no error."""
         with self._lock:
             if self.descriptor < 0:
                 return
             try:
-                if len(payload) <= _LARGEST_FRAME:
-                    _native.write_frame(self.descriptor, payload, False)
-                else:
-                    for frame in _split(payload):
-                        _native.write_frame(self.descriptor, *frame)
-            except (BrokenPipeError, ConnectionResetError):
+                for part in payload[:-1]:
+                    _native.write_frame(self.descriptor, part, True)
+                _native.write_frame(self.descriptor, payload[-1], False)
+            except ConnectionError:
                 pass
 
-    def close(self) -> None:
-        """Close the descriptor. A thread that the worker has left behind may still post."""
-        with self._lock:
-            os.close(self.descriptor)
-            self.descriptor = -1
-
-    def receive(self) -> bytes | None:
+    def receive(self) -> Payload | None:
         """Wait for a payload. None once the parent has closed its end."""
         parts, has_more = [], True
         try:
             while has_more:
                 part, has_more = _native.read_frame(self.descriptor)
                 parts.append(part)
-        except (BrokenPipeError, ConnectionResetError):
+        except ConnectionError:
             return None
-        return b"".join(parts)
+        return parts
+
+    def close(self) -> None:
+        """Close the descriptor. A thread that the worker has left behind may still post."""
+        with self._lock:
+            os.close(self.descriptor)
+            self.descriptor = -1

@@ -2,7 +2,6 @@
 
 import contextvars
 import os
-import pickle
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -12,12 +11,12 @@ from .._errors import coded, invalid_type, invalid_value
 from .._native import Deferred, EventEmitter, Promise
 from ._failure import WorkerExitError, unpack_failure
 from ._jobs import pack_job, serve
-from ._link import ONLINE, RESULT
+from ._payload import ONLINE, RESULT, Payload, decode, kind_of
 from ._worker import BaseWorker
 
 
 class _Job(NamedTuple):
-    payload: bytes
+    payload: Payload
     outcome: Deferred
 
 
@@ -52,19 +51,19 @@ class _Member(BaseWorker):
         self._busy_pool = pool
         self._ended()
 
-    def _receive(self, payload: bytes) -> None:
-        outcome, pool = self._outcome, self._busy_pool
-        if outcome is None or pool is None or payload == ONLINE:
+    def _receive(self, payload: Payload) -> None:
+        outcome, pool, kind = self._outcome, self._busy_pool, kind_of(payload)
+        if outcome is None or pool is None or kind == ONLINE:
             return
         self._outcome = self._busy_pool = None
         if self._end is None:
             self._link.unref()
         pool._take_back(self)  # first, so that it works while the result is unpickled
-        if payload[-1:] != RESULT:
+        if kind != RESULT:
             outcome.reject(unpack_failure(payload))
             return
         try:
-            result = pickle.loads(payload)
+            result = decode(payload)
         except Exception as error:
             error.add_note("while decoding the result of a job")
             outcome.reject(error)

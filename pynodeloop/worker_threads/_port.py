@@ -5,8 +5,8 @@ from typing import Any, NoReturn, Self
 
 from .._errors import ProcessExit
 from .._native import EventEmitter, next_tick
-from .._shipping import pack
-from ._link import MESSAGE, BlockingLink, Link
+from ._link import BlockingLink, Link
+from ._payload import MESSAGE, encode
 
 
 def _leave() -> NoReturn:
@@ -23,7 +23,7 @@ class ParentPort(EventEmitter):
 
     def post_message(self, value: object) -> None:
         """Send a copy of `value` to the parent, at once, even from code that never yields."""
-        payload = pack(value, "the message", MESSAGE)
+        payload = encode(value, "the message", MESSAGE)
         if self._is_open:
             self._output.post(payload)
 

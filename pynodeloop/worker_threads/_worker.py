@@ -16,7 +16,8 @@ from .._text import Text, to_text
 from ..child_process._command import list_arguments
 from . import _inside
 from ._failure import unpack_failure
-from ._link import MESSAGE, ONLINE, Link
+from ._link import Link
+from ._payload import MESSAGE, ONLINE, Payload, encode, kind_of
 
 if TYPE_CHECKING:
     from ._in_process import ProcessHost
@@ -83,8 +84,8 @@ class BaseWorker(EventEmitter):
         self._end = self._end or Promise.with_resolvers()
         return self._end.promise
 
-    def _receive(self, payload: bytes) -> None:
-        if payload == ONLINE:
+    def _receive(self, payload: Payload) -> None:
+        if kind_of(payload) == ONLINE:
             self.emit("online")
         else:
             self.emit("error", unpack_failure(payload))
@@ -134,7 +135,7 @@ class Worker(BaseWorker):
 
     def post_message(self, value: object) -> None:
         """Send a copy of `value` to the worker's `parent_port`. One that has ended ignores it."""
-        self._link.post(pack(value, "the message", MESSAGE))
+        self._link.post(encode(value, "the message", MESSAGE))
 
     def ref(self) -> Self:
         """Keep the loop alive until the worker ends, as at first."""

@@ -12,7 +12,7 @@ from worker_tools import wait_until_gone
 import pynodeloop as node
 from pynodeloop import process, worker_threads
 from pynodeloop.events import once
-from pynodeloop.worker_threads import DataCloneError, Worker, WorkerError, _link, parent_port
+from pynodeloop.worker_threads import DataCloneError, Worker, WorkerError, _payload, parent_port
 
 
 def echo():
@@ -90,14 +90,14 @@ def test_a_missing_script_and_a_syntax_error_are_error_events(host, story, tmp_p
 
 
 def test_messages_keep_their_order_types_and_size(host, story, monkeypatch):
-    monkeypatch.setattr(_link, "_LARGEST_FRAME", 1_000_000)
+    monkeypatch.setattr(_payload, "_LARGEST_PART", 1_000_000)
 
     @dataclasses.dataclass
     class Point:
         x: int
 
     method = Point.__eq__
-    sent = [*range(2000), os.urandom(3_500_000), {1: {2.5}}, Point(1), "é", b""]
+    sent = [*range(2000), os.urandom(3_500_000), ["é" * 900_000, bytearray(b"ab" * 300_000)] , list(range(500_000)), {1: {2.5}}, Point(1), "é", b""]
     worker = Worker(echo)
     for value in *sent, None:
         worker.post_message(value)

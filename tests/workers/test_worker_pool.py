@@ -18,7 +18,7 @@ from pynodeloop.worker_threads import (
     WorkerError,
     WorkerExitError,
     WorkerPool,
-    _link,
+    _payload,
 )
 
 only_processes = pytest.mark.parametrize("host", ["process"], indirect=True)
@@ -90,7 +90,7 @@ def test_arguments_are_copied_at_the_call(pool):
 
 
 def test_a_payload_of_several_frames_comes_back_whole(pool, monkeypatch):
-    monkeypatch.setattr(_link, "_LARGEST_FRAME", 1_000_000)
+    monkeypatch.setattr(_payload, "_LARGEST_PART", 1_000_000)
     data = os.urandom(3_500_000)
     assert node.run(pool.run(bytes, data)) == data
 
