@@ -13,9 +13,9 @@ import pytest
 
 if TYPE_CHECKING:
     from pynodeloop import Loop
-    from pynodeloop.testing import FakeClock, Harness
+    from pynodeloop.testing import FakeClock
 
-_HARNESS = pytest.StashKey["Harness"]()
+_HARNESS: "pytest.StashKey[Harness]" = pytest.StashKey()
 _BODY = pytest.StashKey[Callable[..., Any]]()
 _FAILED = pytest.StashKey[bool]()
 
@@ -94,7 +94,9 @@ def pytest_fixture_setup(
         try:
             return (yield)  # another plugin may have a loop that lasts
         except pytest.fail.Exception as error:
-            error.msg = f"{error.msg}\nnode_loop lasts for one test, and so must its async fixtures."
+            error.msg = (
+                f"{error.msg}\nnode_loop lasts for one test, as must its async fixtures."
+            )
             raise
 
     def set_up(**arguments: object) -> Iterator[object]:

@@ -1,5 +1,4 @@
 import asyncio
-from collections import deque
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,

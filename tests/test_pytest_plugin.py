@@ -56,7 +56,8 @@ def test_async_tests_and_fixtures_share_a_fresh_loop(run_tests):
 
         @pytest.fixture
         async def url():
-            async with asyncio.TaskGroup(), http.create_server(lambda _, res: res.end("hi")) as server:
+            server = http.create_server(lambda _, res: res.end("hi"))
+            async with asyncio.TaskGroup(), server:
                 await server.listen(0)
                 user.set("someone")
                 yield f"http://127.0.0.1:{server.address().port}/"

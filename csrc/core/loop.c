@@ -232,7 +232,8 @@ static PyObject *loop_holders(pnl_loop *loop, PyObject *args)
         return NULL;
     /* A collection could run a finaliser that changes the lists while they are being walked. */
     int collects = PyGC_Disable();
-    if (pnl_handles_list(loop, holders) < 0 || (with_timers && pnl_timeouts_list(loop, holders) < 0) ||
+    if (pnl_handles_list(loop, holders) < 0 ||
+        (with_timers && pnl_timeouts_list(loop, holders) < 0) ||
         pnl_immediates_list(loop, holders) < 0 || pnl_jobs_list(loop, holders) < 0)
         Py_CLEAR(holders);
     if (collects)

@@ -50,8 +50,7 @@ static PyObject *channel_send(pnl_channel *self, PyObject *args)
     }
     pnl_wire *output = self->output;
     if (pnl_wire_is_open(output) &&
-        pnl_channel_send(self, is_internal ? PNL_FRAME_INTERNAL : PNL_FRAME_MESSAGE,
-                         payload) < 0)
+        pnl_channel_send(self, is_internal ? PNL_FRAME_INTERNAL : PNL_FRAME_MESSAGE, payload) < 0)
         return NULL;
     if (pnl_wire_is_open(output))
         return PyLong_FromSize_t(pnl_channel_unsent(self));

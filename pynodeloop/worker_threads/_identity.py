@@ -63,7 +63,9 @@ def rebind(function: Callable[..., object]) -> Callable[..., object]:
     return shared.get(function, function)
 
 
-def _copy_functions(old: dict[str, Any], new: dict[str, Any]) -> dict[object, Callable[..., object]]:
+def _copy_functions(
+    old: dict[str, Any], new: dict[str, Any]
+) -> dict[object, Callable[..., object]]:
     """Have a module's functions in `new` see that, which leaves the module to other threads."""
     copies: dict[object, Callable[..., object]] = {}
     for name, value in new.items():

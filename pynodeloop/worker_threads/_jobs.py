@@ -29,6 +29,7 @@ class _Packed(NamedTuple):
 
     pickle: bytes
     ingredients: list[object]
+    module_count: int  # it imports the submodules that were loaded
 
 
 _packed: weakref.WeakKeyDictionary[object, _Packed] = weakref.WeakKeyDictionary()
@@ -91,10 +92,12 @@ def _pack_unchanging(function: object) -> bytes | None:
     known = _packed.get(function)
     if (
         known is None
+        or known.module_count != len(sys.modules)
         or len(known.ingredients) != len(ingredients)
         or not all(map(operator.is_, known.ingredients, ingredients))
     ):
-        known = _packed[function] = _Packed(pack(function, "the function"), ingredients)
+        packed = pack(function, "the function")
+        known = _packed[function] = _Packed(packed, ingredients, len(sys.modules))
     return known.pickle
 
 

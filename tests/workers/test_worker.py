@@ -97,7 +97,16 @@ def test_messages_keep_their_order_types_and_size(host, story, monkeypatch):
         x: int
 
     method = Point.__eq__
-    sent = [*range(2000), os.urandom(3_500_000), ["é" * 900_000, bytearray(b"ab" * 300_000)] , list(range(500_000)), {1: {2.5}}, Point(1), "é", b""]
+    sent = [
+        *range(2000),
+        os.urandom(3_500_000),
+        ["é" * 900_000, bytearray(b"ab" * 300_000)],
+        list(range(500_000)),
+        {1: {2.5}},
+        Point(1),
+        "é",
+        b"",
+    ]
     worker = Worker(echo)
     for value in *sent, None:
         worker.post_message(value)
