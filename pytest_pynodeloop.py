@@ -94,9 +94,7 @@ def pytest_fixture_setup(
         try:
             return (yield)  # another plugin may have a loop that lasts
         except pytest.fail.Exception as error:
-            error.msg = (
-                f"{error.msg}\nnode_loop lasts for one test, as must its async fixtures."
-            )
+            error.msg = f"{error.msg}\nnode_loop lasts for one test, as must its async fixtures."
             raise
 
     def set_up(**arguments: object) -> Iterator[object]:
