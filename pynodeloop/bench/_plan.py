@@ -111,7 +111,12 @@ def _split(url: object) -> tuple[Origin, str, bytes | None]:
     if not isinstance(url, str | URL):
         raise invalid_type("url", "a str or a URL", url)
     text = str(url).strip()
-    return split_url(text if re.match(r"[-+.\w]+:/", text) else f"http://{text}")
+    try:
+        return split_url(text if re.match(r"[-+.\w]+:/", text) else f"http://{text}")
+    except ValueError as error:
+        if getattr(error, "code", None) == "ERR_INVALID_URL":  # not quoted: it may have a password
+            error.args = ("Invalid URL: expected [http[s]://]host[:port][/path]",)
+        raise
 
 
 def _count(value: object, argument: str) -> int:
