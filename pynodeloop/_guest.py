@@ -83,9 +83,16 @@ def _blocking(host: _Host) -> Iterator[None]:
 
 
 def run_in(
-    host: asyncio.BaseEventLoop, loop: NativeLoop, main: Coroutine[Any, Any, _T] | None
+    host: asyncio.BaseEventLoop,
+    loop: NativeLoop,
+    main: Coroutine[Any, Any, _T] | None,
+    *,
+    drains: bool = True,
 ) -> _T | None:
-    """Take the host's turns from inside one of its callbacks, until the caller's work is done."""
+    """Take the host's turns from inside one of its callbacks, until the caller's work is done.
+
+    Unless it `drains`, that work is `main` alone.
+    """
     caller = asyncio.current_task()
     cancellations = caller.cancelling() if caller else 0
     cell = _notebook.current_cell()
@@ -102,7 +109,8 @@ def run_in(
         if task is not None:
             _native.call_outside_contexts(functools.partial(_finish, task, take_turn))
         result = None if task is None else task.result()
-        _native.call_outside_contexts(functools.partial(_drain, loop, cell, take_turn))
+        if drains:
+            _native.call_outside_contexts(functools.partial(_drain, loop, cell, take_turn))
     return result
 
 

@@ -5,14 +5,13 @@ import sys
 from types import FrameType
 from typing import Any, cast
 
-from .._compat import running_asyncio_loop
 from .._native import spawn
-from .._run import _cut_short, as_coroutine, get_loop
 from ..url import URL
 from ._measurements import Interval, Sample
 from ._plan import Plan
 from ._result import Result
 from ._session import Progress, Session
+from ._waiting import may_block, wait_for
 
 __all__ = ["Interval", "Plan", "Progress", "Result", "Sample", "run", "run_async"]
 
@@ -31,15 +30,15 @@ def run(url: str | URL, **options: Any) -> Result:
     """
     if _is_async(sys._getframe(1)):
         return cast(Result, run_async(url, **options))
-    if running_asyncio_loop() is not None:
+    if not may_block():
         return cast(Result, spawn(run_async(url, **options)))
     session = Session(url, **options)
     try:
         try:
-            _wait_for(session)
+            wait_for(session.ended)
         except KeyboardInterrupt:
             session.stop()
-            _wait_for(session)
+            wait_for(session.ended)
     finally:
         session.kill()
     return session.result()
@@ -59,10 +58,3 @@ def _is_async(caller: FrameType) -> bool:
     while caller.f_code.co_name in ("<listcomp>", "<dictcomp>", "<genexpr>") and caller.f_back:
         caller = caller.f_back
     return bool(caller.f_code.co_flags & _ASYNC_CODE)
-
-
-def _wait_for(session: Session) -> None:
-    loop = get_loop()
-    # The server that it loads outlasts the wait, and need not be told of at exit.
-    _cut_short.add(loop)
-    loop.run_until_complete(as_coroutine(session.ended))
