@@ -19,6 +19,7 @@
 #include "faces/node/stream.h"
 #include "faces/node/websocket.h"
 #include "faces/node/zlib_work.h"
+#include "io/balance.h"
 #include "io/channel.h"
 #include "io/crypto.h"
 #include "io/dial.h"
@@ -73,6 +74,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_channel_setup,
     pnl_channel_blocking_setup,
     pnl_line_setup,
+    pnl_balance_setup,
     pnl_deadline_setup,
     pnl_dns_setup,
     pnl_websocket_setup,

@@ -68,8 +68,9 @@ def enlist(drain: Step, cut: Step | None = None) -> Callable[[], None]:
     if not _on_main_thread():
         return lambda: None
     _native.current_loop()
-    _take_signal()
     members, key = _members(), object()
+    if not members:
+        _take_signal()
     members[key] = _Member(drain, cut)
     if _begun:
         next_tick(lambda: key in members and _attempt(drain))

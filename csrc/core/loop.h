@@ -13,6 +13,7 @@
 #include "base/timer_queue.h"
 #include "core/trace.h"
 
+#include <stdatomic.h>
 #include <uv.h>
 
 #define PNL_READ_BUFFER_SIZE (256 * 1024)
@@ -47,6 +48,7 @@ typedef struct pnl_loop {
     uv_thread_t owner;
     unsigned fork_count;
     PyThreadState *detached; /* set while the GIL is released */
+    atomic_uint *pulse;      /* NULL, or where the other workers of a cluster see the loop move */
 
     bool open;
     bool running;  /* inside run_forever, or the first step of a task started before it */
@@ -119,9 +121,19 @@ static inline uint64_t pnl_loop_now(const pnl_loop *loop)
     return loop->fake_time ? loop->fake_time : pnl_now();
 }
 
+#define PNL_PULSE_BUSY 0u
+#define PNL_PULSE_POLLING 1u
+
+static inline void pnl_loop_beat(pnl_loop *loop, unsigned pulse)
+{
+    if (loop->pulse != NULL)
+        atomic_store_explicit(loop->pulse, pulse, memory_order_relaxed);
+}
+
 static inline void pnl_loop_attach(pnl_loop *loop)
 {
     if (loop->detached != NULL) {
+        pnl_loop_beat(loop, PNL_PULSE_BUSY);
         (PNL_MEASURING ? pnl_trace_attach : PyEval_RestoreThread)(loop->detached);
         loop->detached = NULL;
     }

@@ -142,6 +142,7 @@ static void run_poll(pnl_loop *loop)
         loop->wait_alone(loop, wait);
     } else {
         uv_run_mode mode = set_alarm(loop, wait);
+        pnl_loop_beat(loop, PNL_PULSE_POLLING);
         loop->detached = PyEval_SaveThread();
         uv_run(&loop->uv, mode);
         is_idle &= loop->detached != NULL; /* no callback ran */

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #define ACCEPTS_IN_A_TURN 128
+#define ACCEPTS_AT_SHUTDOWN 65536 /* more than any queue holds */
+#define REST PNL_MILLISECOND
 #define RETRY_DELAY (50 * PNL_MILLISECOND)
 
 typedef struct {
@@ -12,6 +14,8 @@ typedef struct {
     uv_poll_t uv;
     pnl_service *service;
     pnl_timer retry;
+    pnl_share share;
+    pnl_link resting;
     int descriptor;
     bool starved; /* the shortage has been reported, and has not ended */
 } listener;
@@ -42,12 +46,46 @@ static void back_off(listener *self, int error)
     Py_XDECREF(cause);
 }
 
+static void stop_waiting(listener *self)
+{
+    pnl_timer_disarm(&self->handle.loop->timers, &self->retry);
+    if (pnl_link_listed(&self->resting))
+        pnl_link_remove(&self->resting);
+}
+
 static void on_retry(pnl_timer *timer)
 {
     listener *self = PNL_CONTAINER(timer, listener, retry);
+    stop_waiting(self);
     int status = uv_poll_start(&self->uv, UV_READABLE, on_readable);
     if (status < 0)
         back_off(self, -status);
+}
+
+static void rest(listener *self)
+{
+    pnl_loop *loop = self->handle.loop;
+    if (pnl_timer_arm(&loop->timers, &self->retry, pnl_loop_now(loop), REST) < 0) {
+        pnl_report(loop);
+        return;
+    }
+    uv_poll_stop(&self->uv);
+    pnl_list_append(&self->service->resting, &self->resting);
+}
+
+void pnl_listeners_rouse(pnl_service *service)
+{
+    pnl_link *link;
+    while ((link = pnl_list_shift(&service->resting)) != NULL)
+        on_retry(&PNL_CONTAINER(link, listener, resting)->retry);
+}
+
+static bool is_our_turn(listener *self)
+{
+    pnl_verdict verdict = pnl_share_decide(&self->share, self->descriptor);
+    if (verdict == PNL_REST)
+        rest(self);
+    return verdict == PNL_TAKE;
 }
 
 /* accept(2): these concern one connection, which is gone, and not the listener. */
@@ -63,7 +101,12 @@ static void on_readable(uv_poll_t *uv, int status, int Py_UNUSED(events))
     pnl_loop *loop = self->handle.loop;
     pnl_loop_attach(loop);
     int error = -status;
-    for (int i = 0; error == 0 && i < ACCEPTS_IN_A_TURN && self->handle.open && !loop->halt; i++) {
+    /* What is left in the queue at a shutdown may be lost with the socket. */
+    bool takes_all = self->service->grace > 0;
+    int most = takes_all ? ACCEPTS_AT_SHUTDOWN : ACCEPTS_IN_A_TURN;
+    for (int i = 0; error == 0 && i < most && self->handle.open && !loop->halt; i++) {
+        if (!takes_all && !is_our_turn(self))
+            return;
         pnl_ip_address peer = {0};
         socklen_t size = sizeof(peer);
         int descriptor = accept4(self->descriptor, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -81,7 +124,8 @@ static void on_readable(uv_poll_t *uv, int status, int Py_UNUSED(events))
 static void on_closing(pnl_handle *handle)
 {
     listener *self = (listener *)handle;
-    pnl_timer_disarm(&handle->loop->timers, &self->retry);
+    stop_waiting(self);
+    pnl_share_end(&self->share);
     close(self->descriptor);
 }
 
@@ -109,6 +153,9 @@ PyObject *pnl_listener_open(pnl_service *service, PyObject *socket)
         self->retry.fire = on_retry;
         pnl_handle_open(&self->handle, &kind, &self->uv);
         pnl_handle_set_active(&self->handle, true);
+        pnl_share_begin(&self->share, loop, self->descriptor);
+        if (service->count == 0 && self->share.seat != NULL)
+            service->seat = self->share.seat;
         status = uv_poll_start(&self->uv, UV_READABLE, on_readable);
     } else if (self->descriptor >= 0) {
         close(self->descriptor);

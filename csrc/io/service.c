@@ -34,6 +34,7 @@ void pnl_service_admit(pnl_service *service, int descriptor, const pnl_ip_addres
     wire->service = (pnl_service *)Py_NewRef(service);
     pnl_list_append(&service->wires, &wire->in_service);
     service->count++;
+    pnl_seat_count(service->seat, 1);
     pnl_invoke_in_copy(loop, service->context, accept_wire, (PyObject *)service, (PyObject *)wire);
     Py_DECREF(wire);
 }
@@ -53,6 +54,10 @@ void pnl_service_release(pnl_wire *wire)
 {
     pnl_service *service = wire->service;
     pnl_link_remove(&wire->in_service);
+    if (service->seat != NULL && !pnl_loop_inherited(service->loop)) {
+        pnl_seat_count(service->seat, -1);
+        pnl_listeners_rouse(service);
+    }
     if (wire->error != 0 && !pnl_wire_is_ready(wire))
         pnl_invoke_in_copy(service->loop, service->context, tell_handshake_failure, service->server,
                            (PyObject *)wire);
@@ -77,6 +82,7 @@ void *pnl_service_new(PyTypeObject *type, PyObject *args, pnl_action accept)
     service->server = Py_NewRef(server);
     service->accept = accept;
     pnl_list_init(&service->wires);
+    pnl_list_init(&service->resting);
     if (pnl_context_capture(&service->context) < 0)
         Py_CLEAR(service);
     return service;
@@ -110,6 +116,7 @@ static PyObject *service_wind_down(pnl_service *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "i", &grace) || pnl_loop_check(self->loop) < 0)
         return NULL;
     self->grace = (unsigned)Py_MAX(grace, 1);
+    pnl_listeners_rouse(self);
     PNL_LIST_EACH (link, &self->wires) {
         pnl_attachment *reader = &PNL_CONTAINER(link, pnl_wire, in_service)->reader;
         if (reader->sink != NULL && reader->sink->wind_down != NULL)

@@ -3,6 +3,7 @@
 #ifndef PNL_SERVICE_H
 #define PNL_SERVICE_H
 
+#include "io/balance.h"
 #include "io/wire.h"
 
 struct pnl_service {
@@ -12,6 +13,8 @@ struct pnl_service {
     PyObject *tls;     /* NULL, None, or the settings for each connection */
     pnl_action accept; /* (loop, the service, the wire) */
     pnl_link wires;
+    pnl_link resting; /* listeners that are leaving their connections to another worker */
+    pnl_seat *seat;   /* NULL, or where a worker counts its connections */
     Py_ssize_t count;
     Py_ssize_t limit; /* connections past this many are closed at once; 0 for no limit */
     /* Milliseconds; 0 until a shutdown. From then on a connection is told to close with its next
@@ -30,6 +33,9 @@ void *pnl_service_new(PyTypeObject *type, PyObject *args, pnl_action accept);
 void pnl_service_admit(pnl_service *service, int descriptor, const pnl_ip_address *peer,
                        PyObject *origin);
 void pnl_service_release(pnl_wire *wire);
+
+/* Has the listeners that are resting look again. */
+void pnl_listeners_rouse(pnl_service *service);
 
 /* Service.listen(socket). */
 PyObject *pnl_listener_open(pnl_service *service, PyObject *socket);

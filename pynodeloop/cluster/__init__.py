@@ -6,16 +6,43 @@ kind gets its sockets from `pynodeloop.net._listening`, and takes part in a drai
 
 import sys
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from .. import _primary
 from .._shutdown import enlist
 from .._text import Text, to_text
 from ..child_process import _LAUNCH
 from ..child_process._command import list_arguments
+from . import _forking
+from ._background import Cluster, start
+from ._forking import OwnWorker, Settings, disconnect, fork, setup_primary, workers
 from ._group import Group
 from ._readiness import StartError
 from ._worker import Worker
 
-__all__ = ["Group", "StartError", "Worker", "enlist", "script_command"]
+__all__ = ["Cluster","Group","OwnWorker","Settings", "StartError", "Worker","disconnect", "enlist","fork","is_master","is_primary","is_worker","off","on","once", "script_command","settings","setup_master","setup_primary","start","worker","workers"]
+
+is_worker = _primary.exists()
+"""Whether this process was started by `fork()`, `start()` or a `Group`."""
+
+is_primary = is_master = not is_worker
+
+worker = OwnWorker() if is_worker else None
+"""In a worker, that worker."""
+
+on = _forking.events.on
+once = _forking.events.once
+off = _forking.events.off
+setup_master = setup_primary
+
+if TYPE_CHECKING:
+    settings: Settings
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "settings":
+            return _forking.settings
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def script_command(

@@ -1,8 +1,11 @@
 """The listening sockets that a primary owns, so that their queues outlive any worker."""
 
 import itertools
+import os
+from collections.abc import Callable
 from typing import NamedTuple
 
+from .. import _native
 from ..net._bind import Options
 from ..net._listening import Listening, Place, open_sockets
 
@@ -21,6 +24,18 @@ class Ports:
     def __init__(self) -> None:
         self._loans: dict[tuple[Place, int], Loan] = {}
         self._numbers = itertools.count()
+        self._table: int | None = None
+        self._seats: dict[object, int] = {}
+        self.open: Callable[[Place, Options], Listening] = open_sockets
+
+    def seat(self, worker: object) -> tuple[int, int]:
+        """Return the table by which the workers keep level, and this one's place in it."""
+        if self._table is None:
+            self._table = _native.new_table()
+        if worker not in self._seats:
+            taken = set(self._seats.values())
+            self._seats[worker] = next(seat for seat in itertools.count() if seat not in taken)
+        return self._table, self._seats[worker]
 
     def lend(self, worker: object, place: Place, options: Options) -> Loan:
         """A worker's second server on port 0 shares with the second servers of the others."""
@@ -28,7 +43,7 @@ class Ports:
         while (place, rank) in self._loans and worker in self._loans[place, rank].holders:
             rank += 1
         if (place, rank) not in self._loans:
-            listening = open_sockets(place, options)
+            listening = self.open(place, options)
             self._loans[place, rank] = Loan(next(self._numbers), listening, set())
         loan = self._loans[place, rank]
         loan.holders.add(worker)
@@ -46,6 +61,11 @@ class Ports:
         """A worker has gone. Its places stay open for its successor."""
         for loan in self._loans.values():
             loan.holders.discard(worker)
+        if self._table is not None and worker in self._seats:
+            _native.clear_seat(self._table, self._seats.pop(worker))
+            if not self._seats:
+                os.close(self._table)
+                self._table = None
 
     def close_unused(self) -> None:
         """Close the places that no worker holds."""

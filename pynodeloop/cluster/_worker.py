@@ -65,6 +65,7 @@ class Worker(EventEmitter):
         self.id = number
         self.started_at = now()
         self.addresses = []
+        self._secure_ports: set[int] = set()
         self._ports = ports
         self._supervised = supervised
         self._tail = b""
@@ -211,8 +212,10 @@ class Worker(EventEmitter):
                 self._lend(Place(*place), Options(*options))
             case ["release", {"loan": loan}]:
                 self._ports.take_back(self, loan)
-            case ["listening", {"address": where}]:
+            case ["listening", {"address": where, "is_secure": is_secure}]:
                 self.addresses.append(where if isinstance(where, str) else Address(tuple(where)))
+                if is_secure:
+                    self._secure_ports.add(where[-1])
                 if self.state == "online":
                     self.state = "listening"
                 self.emit("listening", self.addresses[-1])
@@ -227,7 +230,9 @@ class Worker(EventEmitter):
         answer: dict[str, object]
         try:
             loan = self._ports.lend(self, place, options)
-            answer, sockets = {"loan": loan.number}, tuple(loan.listening.sockets)
+            table, seat = self._ports.seat(self)
+            answer = {"loan": loan.number, "seat": seat}
+            sockets: tuple[object, ...] = (table, *loan.listening.sockets)
         except OSError as error:
             details = {"code": "EINVAL", **vars(error)}
             answer = {"errno": error.errno, "strerror": error.strerror, "details": details}

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .. import _primary, _systemd
+from .. import _native, _primary, _systemd
 from .._errors import coded
 from .._native import Address
 from . import _bind
@@ -68,16 +68,20 @@ def _adjust(listener: socket.socket, options: _bind.Options) -> socket.socket:
 def _borrow(place: Place, options: _bind.Options) -> Listening:
     if place.path is not None and not place.path.startswith("\0"):
         place = place._replace(path=os.path.join(os.getcwd(), place.path))
-    answer, descriptors = _primary.ask("listen", place=place, options=options)
+    answer, carried = _primary.ask("listen", place=place, options=options)
     if "errno" in answer:
         raise coded(OSError(answer["errno"], answer["strerror"]), **answer["details"])
-    loan = answer["loan"]
+    loan, (table, *descriptors) = answer["loan"], carried
     sockets = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    try:
+        _native.take_seat(table, answer["seat"])
+    finally:
+        os.close(table)
     return Listening(sockets, lambda: _primary.give_back(loan))
 
 
-def announce(*addresses: Address | str) -> None:
+def announce(*addresses: Address | str, is_secure: bool = False) -> None:
     """Tell whoever started this process that it is accepting connections."""
     for address in addresses:
-        _primary.tell("listening", address=address)
+        _primary.tell("listening", address=address, is_secure=is_secure)
     _systemd.announce_ready()

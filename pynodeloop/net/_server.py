@@ -263,7 +263,7 @@ class Server(EventEmitter):
     def _report_listening(self, change: _native.Deferred, callback: Listener | None) -> None:
         change.resolve()
         if self._change is change and self._address is not None:
-            _listening.announce(self._address)
+            _listening.announce(self._address, is_secure=bool(self._service and self._service.tls))
             self.emit("listening")
         elif callback is not None:
             self.off("listening", callback)

@@ -44,7 +44,7 @@ class Accepted(WebSocket):
         _native.error_scope.set(self)
         self._socket = socket
         self._attach(socket, head, protocol)
-        self._server._clients.add(self)
+        self._server._remember(self)
         try:
             announce(self)
         except Exception as error:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator
 from typing import Any, Self
 
-from .. import _native, http
+from .. import _native, _shutdown, http
 from .._errors import coded, invalid_type, invalid_value
 from .._native import Address, EventEmitter, IncomingMessage, Promise, Socket, next_tick
 from . import _closing
@@ -47,7 +47,7 @@ class WebSocketServer(EventEmitter):
         if handle_protocols is not None:
             _native.check_callback(handle_protocols, "handle_protocols", 2, "(protocols, req)")
         self.path = path
-        self._clients: set[WebSocket] = set()
+        self._clients: dict[WebSocket, Callable[[], None]] = {}  # each with its way out of a drain
         self._settings = Settings(max_payload, close_timeout, auto_pong)
         self._verify_client = verify_client
         self._handle_protocols = handle_protocols
@@ -143,8 +143,12 @@ class WebSocketServer(EventEmitter):
         if self.listener_count("error") or not self._awaited:
             self.emit("error", error)
 
+    def _remember(self, client: WebSocket) -> None:
+        self._clients[client] = _shutdown.enlist(lambda: client._leave(_closing.GOING_AWAY))
+
     def _forget(self, client: WebSocket) -> None:
-        self._clients.discard(client)
+        if client in self._clients:
+            self._clients.pop(client)()
         self._close_if_empty()
 
     def _close_if_empty(self) -> None:
