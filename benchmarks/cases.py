@@ -6,6 +6,7 @@ from functools import partial
 from benchmarks import servers, workloads
 from benchmarks.child_cases import CHILD_CASES
 from benchmarks.client_cases import CLIENT_CASES
+from benchmarks.cluster_cases import CLUSTER_CASES
 from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
 from benchmarks.launch import libuv, node, ours, python
@@ -123,6 +124,7 @@ CASES = [
     *TEXT_CASES,
     *CHILD_CASES,
     *WORKER_CASES,
+    *CLUSTER_CASES,
     *NETWORK_CASES,
     *CLIENT_CASES,
     *LOAD_CASES,

@@ -19,8 +19,6 @@ from ._ports import Ports
 from ._worker import Worker
 
 _RELAYED = ("online", "listening", "message", "disconnect", "exit")
-# The script of these is not the user's, so to run it again would start another of them.
-_HOSTS = ("ipykernel", "_pytest")
 
 
 @dataclass(frozen=True)
@@ -62,10 +60,10 @@ def setup_primary(**changes: Any) -> None:
 
 
 def _own_script() -> str:
-    main = sys.modules["__main__"]
-    script = getattr(main, "__file__", None)
-    is_hosted = any(host in sys.modules for host in _HOSTS) and not hasattr(main, "cluster")
-    if not isinstance(script, str) or is_hosted:
+    """A notebook has none, and in a test it is pytest's."""
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    is_test = "_pytest" in sys.modules and "PYTEST_CURRENT_TEST" in os.environ
+    if not isinstance(script, str) or is_test:
         raise RuntimeError(
             "cluster.fork() runs the main script again, and here there is no script of yours: "
             "use cluster.start(fn, workers=4), or name one with cluster.setup_primary(exec=...)"
