@@ -41,7 +41,9 @@ def cpu_per_connection(command, effort):
     with clustered(command) as (server, url):
         with server.connect() as connection:
             ask(connection)
-        return cpu_for_each(server, effort, lambda seconds: wrk(url, seconds, "-HConnection: close"))
+        return cpu_for_each(
+            server, effort, lambda seconds: wrk(url, seconds, "-HConnection: close")
+        )
 
 
 def time_per_request(command, effort):
@@ -61,7 +63,7 @@ CLUSTER_CASES = [
         unevenness,
         ours("clustered.py", "2", "0"),
         [Peer("Node's cluster", ROUND_ROBIN, AtMost(2)), DIRECT],
-        unit="",
+        unit="count",
     ),
     Case(
         "cluster_connection",

@@ -77,9 +77,9 @@ def ask(connection):
 
 
 @contextmanager
-def serving(command):
-    """Runs the server on the first core; wrk gets the last."""
-    with start(command, cpu=min(os.sched_getaffinity(0))) as process:
+def serving(command, *, pinned=True):
+    """Runs the server on the first core, if `pinned`; wrk gets the last."""
+    with start(command, cpu=min(os.sched_getaffinity(0)) if pinned else None) as process:
         try:
             ready, _, _ = select.select([process.stdout], [], [], PATIENCE)
             port = process.stdout.readline().strip() if ready else ""

@@ -5,9 +5,9 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from . import _native, _signals, _systemd
+from . import _native, _notebook, _signals, _systemd
 from ._errors import invalid_value
 from ._native import Promise, next_tick, set_timeout
 from ._uncaught import process_events
@@ -28,7 +28,6 @@ class _Member(NamedTuple):
 
 
 _begun = False
-_exit: Callable[[int], NoReturn] = sys.exit
 
 
 def timeout() -> int:
@@ -87,7 +86,8 @@ def _is_needed() -> bool:
 
 
 def _take_signal() -> None:
-    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+    """A notebook's kernel is not ours to shut down."""
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and not _notebook.in_kernel():
         timeout()  # a bad setting is told now, rather than at the signal
         signal.signal(signal.SIGTERM, _on_signal)
 
@@ -145,7 +145,8 @@ def _finish(earlier_failures: list[bool]) -> None:
         return Promise.all([_attempt(step) for step in process_events.listeners("shutdown")])
 
     def leave(failures: list[bool]) -> None:
-        _native.set_immediate(_exit, int(any([*earlier_failures, *failures])))
+        # Not process.exit(): run() is to cancel its main task, so that that can clean up too.
+        _native.set_immediate(sys.exit, int(any([*earlier_failures, *failures])))
 
     cuts = [_attempt(member.cut) for member in _members().values() if member.cut]
     Promise.all(cuts).then(call_listeners).then(leave)
@@ -157,10 +158,8 @@ def _on_new_listener(event: Hashable) -> None:
         _take_signal()
 
 
-def follow_listeners(exit: Callable[[int], NoReturn]) -> None:
+def follow_listeners() -> None:
     """Have a listener of `"shutdown"` make SIGTERM graceful, from now on."""
-    global _exit
-    _exit = exit
     if _on_new_listener not in process_events.listeners("newListener"):
         process_events.on("newListener", _on_new_listener)
 

@@ -20,7 +20,30 @@ from ._group import Group
 from ._readiness import StartError
 from ._worker import Worker
 
-__all__ = ["Cluster","Group","OwnWorker","Settings", "StartError", "Worker","disconnect", "enlist","fork","is_master","is_primary","is_worker","off","on","once", "script_command","settings","setup_master","setup_primary","start","worker","workers"]
+__all__ = [
+    "Cluster",
+    "Group",
+    "OwnWorker",
+    "Settings",
+    "StartError",
+    "Worker",
+    "disconnect",
+    "enlist",
+    "fork",
+    "is_master",
+    "is_primary",
+    "is_worker",
+    "off",
+    "on",
+    "once",
+    "script_command",
+    "settings",
+    "setup_master",
+    "setup_primary",
+    "start",
+    "worker",
+    "workers",
+]
 
 is_worker = _primary.exists()
 """Whether this process was started by `fork()`, `start()` or a `Group`."""

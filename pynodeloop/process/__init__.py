@@ -98,6 +98,7 @@ disconnect = _channel.disconnect if _channel.exists() else None
 _exiting = False
 _signals.follow_listeners()
 _channel.follow_listeners()
+_shutdown.follow_listeners()
 
 if TYPE_CHECKING:
     from .._ipc import Channel
@@ -131,7 +132,7 @@ def remove_all_listeners(event: Hashable | None = None) -> _native.EventEmitter:
     _events.remove_all_listeners(event)
     _signals.follow_listeners()
     _channel.follow_listeners()
-    _shutdown.follow_listeners(exit)
+    _shutdown.follow_listeners()
     return _events
 
 
@@ -157,9 +158,6 @@ def exit(code: int | None = None) -> NoReturn:
     _emit_exit(exit_code or 0)
     failure = _stdio.finish_output()
     raise ProcessExit(exit_code or failure)
-
-
-_shutdown.follow_listeners(exit)
 
 
 @atexit.register

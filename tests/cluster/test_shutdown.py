@@ -92,7 +92,12 @@ def test_connections_still_in_the_kernel_s_queue_are_served(tmp_path):
             *("next\n", "ZeroDivisionError", 1),
         ),
         ("process.on('shutdown', lambda: time.sleep(60))", "", "did not finish in time", 1),
-        ("net.create_server().listen(0); process.on('SIGTERM', lambda: process.exit(7))", "", "", 7),
+        (
+            "net.create_server().listen(0); process.on('SIGTERM', lambda: process.exit(7))",
+            "",
+            "",
+            7,
+        ),
         ("await net.create_server().listen(0).close()", "", "", -signal.SIGTERM),
     ],
 )
@@ -141,6 +146,7 @@ def test_close_answers_a_request_that_has_arrived_unread():
     server = http.create_server(lambda req, res: res.end("served")).listen(0)
     with connect(server.address().port) as connection:
         connection.request("GET", "/")
+        connection.sock.shutdown(socket.SHUT_WR)
         server.on("connection", lambda: node.next_tick(server.close))
         node.run()
         assert connection.getresponse().read() == b"served"
