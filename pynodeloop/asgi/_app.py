@@ -81,11 +81,13 @@ def _takes(function: Any, count: int) -> bool:
 
 def find(app: Any, config: Config) -> Any:
     """Import the app if it is a name."""
-    if not isinstance(app, str):
-        return app
-    if config.app_dir is not None:
-        sys.path.insert(0, os.path.abspath(config.app_dir))
-    return _import(app)
+    if isinstance(app, str):
+        if config.app_dir is not None:
+            sys.path.insert(0, os.path.abspath(config.app_dir))
+        app = _import(app)
+    if not callable(app):
+        raise SetupError(f"{app!r} is no ASGI 3 app: it cannot be called")
+    return app
 
 
 def load(app: Any, config: Config) -> App:

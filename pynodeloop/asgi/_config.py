@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from .. import _shutdown
 from .._addresses import check_port
 from .._errors import invalid_type, invalid_value
 from ..websocket._handshake import format_head
@@ -144,6 +145,12 @@ class Config:
         if self.ssl_cert_reqs not in tuple(ssl.VerifyMode):
             raise invalid_value("ssl_cert_reqs", "0, 1 or 2", self.ssl_cert_reqs)
         self.default_fields()
+
+    def grace(self) -> float:
+        """Return how long requests get at a shutdown. The rest of its time is for the app's hooks."""
+        if self.timeout_graceful_shutdown is not None:
+            return self.timeout_graceful_shutdown
+        return 1 if self.reload else _shutdown.timeout() / 1000 * 2 / 3
 
     def notices(self) -> list[str]:
         """Name the options that were given and that change nothing."""

@@ -35,6 +35,7 @@ class AppServer(http.Server):
         self._sessions: set[Session] = set()
         self._is_going = False
         self._config = config
+        self._leave_shutdown = lambda: None  # asgi.Server enlists in its place
         allowed = config.forwarded_allow_ips
         if allowed is None:
             allowed = os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1")

@@ -3,11 +3,15 @@
 import asyncio
 import contextlib
 import contextvars
+import errno
+import fcntl
 import os
 import socket
 import stat
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from .. import _shutdown
 from .._native import Address, error_scope
 from . import _app
 from ._config import Config, checking
@@ -15,25 +19,27 @@ from ._failures import log
 from ._http import AppServer, SecureAppServer
 from ._lifespan import Lifespan
 
-DEFAULT_GRACE = 25  # seconds; Kubernetes and Heroku kill at 30, and shutdown hooks need some
 _TIME_TO_UNWIND = 1
 
 
-def remove_stale_socket(path: str) -> None:
-    """Remove the file of a Unix socket on which nobody listens."""
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
-        probe.setblocking(False)
-        if stat.S_ISSOCK(os.lstat(path).st_mode):
-            try:
-                probe.connect(path)
-            except ConnectionRefusedError:
+@contextlib.contextmanager
+def _claiming(path: str) -> Iterator[None]:
+    """Clear away a dead server's socket file. Workers take turns, or one could take a new one."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            directory = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+            stack.callback(os.close, directory)
+            fcntl.flock(directory, fcntl.LOCK_EX)
+            probe.setblocking(False)
+            if stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED:
                 os.unlink(path)
+        yield
 
 
 class Server:
     """Serves an app on the running loop, for tests, notebooks and programs that do more.
 
-    It takes the keywords of `serve`, but leaves signals, logging and workers to its caller.
+    It takes the keywords of `serve`, but leaves logging, `env_file` and workers to its caller.
     `async with` starts and closes it.
     """
 
@@ -45,6 +51,7 @@ class Server:
         self._http.app = _app.load(app, config)
         self._lifespan = Lifespan(self._http.app, config.lifespan, self._http.state)
         self._has_started = False
+        self._leave_shutdown: Callable[[], None] = lambda: None
         self._hurry = asyncio.Event()
         self._closing: asyncio.Task[None] | None = None
 
@@ -54,6 +61,11 @@ class Server:
 
     async def start(self) -> Self:
         """Run the app's start-up, and listen. Raises `LifespanError` or `OSError`."""
+        await self._start()
+        self._leave_shutdown = _shutdown.enlist(self.close, lambda: self.close(force=True))
+        return self
+
+    async def _start(self) -> None:
         if self._has_started:
             raise RuntimeError("an ASGI server can be started only once")
         self._has_started = True
@@ -67,7 +79,6 @@ class Server:
         except BaseException:
             await self._lifespan.stop()
             raise
-        return self
 
     async def close(self, *, force: bool = False) -> None:
         """Stop accepting, let requests end, and run the app's shutdown.
@@ -88,16 +99,11 @@ class Server:
     def _listen(self) -> None:
         config = self._config
         if config.fd is not None:
-            listener = socket.socket(fileno=os.dup(config.fd))
-            listener.listen(config.backlog)
-            if listener.family != socket.AF_UNIX:
-                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            self._http._start([listener])
-            self._http._clean_ups = ()  # the socket's file is its maker's
+            self._http.listen(fd=config.fd, backlog=config.backlog)
         elif config.uds is not None:
-            remove_stale_socket(config.uds)
-            self._http.listen(path=config.uds, backlog=config.backlog)
-            if self._http.listening and not config.uds.startswith("\0"):
+            with _claiming(config.uds):
+                self._http.listen(path=config.uds, backlog=config.backlog)
+            if self._http.listening:
                 os.chmod(config.uds, 0o666)  # for a proxy that runs as another user
         else:
             self._http.listen(config.port, config.host or "0.0.0.0", config.backlog)
@@ -107,10 +113,8 @@ class Server:
         if config.timeout_lame_duck:
             http.max_requests_per_socket = 1
             await self._wait_unless_hurried(asyncio.Event().wait(), config.timeout_lame_duck)
-        http.close()
-        grace = config.timeout_graceful_shutdown
-        await self._wait_unless_hurried(self._quiet(), DEFAULT_GRACE if grace is None else grace)
-        http.close_all_connections()
+        await self._wait_unless_hurried(self._quiet(), config.grace())
+        http.close().close_all_connections()
         await http
         if http.tasks:
             log.error(
@@ -120,10 +124,14 @@ class Server:
                 task.cancel()
             await asyncio.wait(set(http.tasks), timeout=_TIME_TO_UNWIND)
         http.access_log.flush()
-        await self._lifespan.stop()
+        try:
+            await self._lifespan.stop()
+        finally:
+            self._leave_shutdown()
 
     async def _quiet(self) -> None:
-        await self._http
+        # Another process may take this one's place, so a request that is on its way is awaited.
+        await (self._http._drain() if _shutdown.has_begun() else self._http.close())
         while self._http.tasks:
             await asyncio.wait(set(self._http.tasks))
 

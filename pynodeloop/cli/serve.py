@@ -53,7 +53,7 @@ _FLAGS: list[tuple[str, Any, str]] = [
     ("--timeout-keep-alive", _SECONDS, "Close a connection that is idle this long; 75."),
     ("--timeout-headers", _SECONDS, "A request's head must arrive within this; 60."),
     ("--timeout-request", _SECONDS, "A request's body must arrive within this."),
-    ("--timeout-graceful-shutdown", _SECONDS, "Give requests this long at shutdown; 25."),
+    ("--timeout-graceful-shutdown", _SECONDS, "Give requests this long at shutdown; 20."),
     ("--timeout-lame-duck", _SECONDS, "Go on accepting for this long at shutdown."),
     ("--ws-max-size", _COUNT, "The most bytes in a WebSocket message; 16777216."),
     ("--ws-max-queue", _COUNT, "Stop reading while this many messages wait; 32."),

@@ -49,6 +49,7 @@ typedef struct {
     bool started : 1, completed : 1; /* the app has sent the response's start, and its end */
     bool released : 1;               /* all has gone to the kernel */
     bool gone : 1;                   /* the connection ended before that */
+    uint8_t spared_sends;            /* see send_body */
     pnl_http_head head;
     pnl_deferred head_work;
     PyObject *head_context; /* the app's, for the log of a head that goes out alone */

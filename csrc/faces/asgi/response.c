@@ -100,9 +100,9 @@ static void log_access(exchange *self, int status)
     Py_XDECREF(args[1]);
 }
 
-static void forget_head(exchange *self)
+/* It no longer goes out by itself. */
+static void keep_head_back(exchange *self)
 {
-    pnl_buffer_free(&self->head.text);
     Py_CLEAR(self->head_context);
     if (pnl_link_listed(&self->head_work.link)) {
         pnl_link_remove(&self->head_work.link);
@@ -113,7 +113,8 @@ static void forget_head(exchange *self)
 static int send_head(exchange *self, int64_t length)
 {
     int status = pnl_http_send_head(self->connection, &self->head, length);
-    forget_head(self);
+    pnl_buffer_free(&self->head.text);
+    keep_head_back(self);
     return status;
 }
 
@@ -231,7 +232,7 @@ int pnl_asgi_fail(exchange *self)
 {
     if (self->completed)
         return 0;
-    forget_head(self);
+    keep_head_back(self);
     self->started = true;
     pnl_http_connection *connection = pnl_asgi_connection(self);
     bool answers = connection != NULL && !connection->head_sent;
@@ -276,6 +277,12 @@ static PySendResult send_body(pnl_asgi_call *call, PyObject **result)
     Py_XDECREF(body);
     if (status < 0)
         return PYGEN_ERROR;
+    /* An app that watches for the disconnect is about to cancel its stream. If that met a send(),
+       the generator behind it would be left to the collector. */
+    if (more && self->spared_sends > 0) {
+        self->spared_sends--;
+        return end_send(call, result);
+    }
     if (more && self->gone)
         return delegate(call, result, "_refuse_send");
     if (more && (pnl_asgi_connection(self) == NULL || !pnl_http_is_sent(self->connection)))
@@ -290,8 +297,10 @@ static PySendResult dispatch(pnl_asgi_call *call, PyObject *type, PyObject **res
         return send_body(call, result);
     if (pnl_is_name(type, WORD(start)))
         return start_response(self, call->held) < 0 ? PYGEN_ERROR : end_send(call, result);
-    if (pnl_is_name(type, WORD(pathsend)))
+    if (pnl_is_name(type, WORD(pathsend))) {
+        keep_head_back(self); /* a file that cannot be read then still gives a 500 */
         return delegate(call, result, "_send_file");
+    }
     breach("the ASGI app sent a message of the type %.100R, which HTTP does not have", type);
     return PYGEN_ERROR;
 }

@@ -1,6 +1,7 @@
 /* Turns what an HTTP connection reads into exchanges. */
 #include "faces/asgi/asgi.h"
 
+#define SPARED_SENDS 8
 #define HELD_COUNT (sizeof(((pnl_asgi_service *)0)->held) / sizeof(PyObject *))
 
 typedef pnl_http_connection connection;
@@ -10,13 +11,10 @@ static pnl_asgi_service *service_of(const connection *self)
     return (pnl_asgi_service *)self->service;
 }
 
-/* None of our actions sets a variable, and each Task takes a copy, so they share one context.
-   Tracing does set one: the route. */
 static void invoke(connection *self, pnl_action action, void *target, PyObject *argument)
 {
     pnl_service *service = &self->service->service;
-    (PNL_TRACING ? pnl_invoke_in_copy : pnl_invoke)(service->loop, service->context, action, target,
-                                                    argument);
+    pnl_invoke_in_copy(service->loop, service->context, action, target, argument);
 }
 
 static int call_server(pnl_loop *Py_UNUSED(loop), PyObject *method, PyObject *args)
@@ -79,8 +77,6 @@ static void serve(connection *self, const pnl_http_request *head, pnl_http_span 
     pnl_asgi_service *service = service_of(self);
     if (service->max_connection_age > 0)
         limit_age(self, service->max_connection_age * PNL_MILLISECOND);
-    if (service->requests_left > 0 && --service->requests_left == 0)
-        tell_server(self, "_reached_max_requests", PyTuple_New(0));
     PyObject *scope = pnl_asgi_scope_new(self, head);
     if (scope == NULL)
         pnl_http_give_up(self);
@@ -89,6 +85,8 @@ static void serve(connection *self, const pnl_http_request *head, pnl_http_span 
     else
         begin_exchange(self, head, scope, rest.size);
     Py_XDECREF(scope);
+    if (service->requests_left > 0 && --service->requests_left == 0)
+        tell_server(self, "_reached_max_requests", PyTuple_New(0));
 }
 
 static void on_request(connection *self, const pnl_http_request *head, pnl_http_span rest)
@@ -146,9 +144,12 @@ static int wake_all(pnl_loop *loop, PyObject *target, PyObject *unused)
                                                   : pnl_asgi_wake(exchange, &exchange->writers);
 }
 
-static void on_aborted(connection *self, PyObject *exchange, PyObject *Py_UNUSED(context))
+static void on_aborted(connection *self, PyObject *aborted, PyObject *Py_UNUSED(context))
 {
-    ((pnl_asgi_exchange *)exchange)->gone = !((pnl_asgi_exchange *)exchange)->released;
+    pnl_asgi_exchange *exchange = (pnl_asgi_exchange *)aborted;
+    exchange->gone = !exchange->released;
+    if (exchange->readers != NULL && PyList_GET_SIZE(exchange->readers) > 0)
+        exchange->spared_sends = SPARED_SENDS;
     invoke(self, wake_all, exchange, NULL);
 }
 

@@ -1,0 +1,37 @@
+"""What a process that serves and one that supervises have in common."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from .. import _shutdown, process
+from ._config import Config
+from ._failures import log
+
+STARTUP_FAILURE = 3  # uvicorn's exit status
+SPENT = "pynodeloop.asgi: spent"  # a worker's message at limit_max_requests
+
+Step = Callable[[], object]
+
+
+@contextlib.contextmanager
+def listening_for(signals: Mapping[str, Step], end: Step, cut: Step | None) -> Iterator[None]:
+    """Listen for signals. `end` is called at a shutdown, and `cut` when its time runs out."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(_shutdown.enlist(end, cut))
+        if threading.current_thread() is threading.main_thread():
+            for name, listener in signals.items():
+                process.on(name, listener)
+                stack.callback(process.off, name, listener)
+        yield
+
+
+def announce(address: Any, config: Config) -> None:
+    """Log where the server listens."""
+    if isinstance(address, str):
+        place = f"unix socket {address}"
+    else:
+        host = f"[{address.address}]" if address.family == "IPv6" else address.address
+        place = f"{'https' if config.ssl_certfile else 'http'}://{host}:{address.port}"
+    log.info("pynodeloop running on %s (Press CTRL+C to quit)", place)
