@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .. import _shutdown
 from .._native import Promise
 from .._shipping import Shipment
 from ..cluster import Group, StartError, Worker
@@ -47,7 +48,7 @@ class Supervisor:
             Shipment(work, _importable(app), options).spawn,
             env=environment,
             must_listen=True,
-            ready_timeout=0,
+            ready_timeout=_shutdown.LONGEST_TIMEOUT,  # an app may load a model for minutes
             autorestart=not config.reload,
         )
         self._group._ports.open = self._open
