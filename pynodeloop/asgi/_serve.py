@@ -10,6 +10,7 @@ from typing import Any
 from .. import _primary, _shutdown, get_loop, process, run, trace
 from .._compat import running_asyncio_loop
 from .._native import Promise
+from .._run import _cut_short
 from . import _app, _logging
 from ._config import Config, SetupError, checking
 from ._failures import log
@@ -100,6 +101,7 @@ def _run_to_end(main: Coroutine[Any, Any, int]) -> None:
     """Unlike `run`, this does not wait for timers that the app has left."""
     loop = get_loop()
     asyncio.set_event_loop(loop)
+    _cut_short.add(loop)
     finished = Promise.with_resolvers()
     leave = _shutdown.enlist(lambda: finished.promise, lambda: finished.promise)
     try:
