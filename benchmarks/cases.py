@@ -4,6 +4,7 @@ import hashlib
 from functools import partial
 
 from benchmarks import servers, workloads
+from benchmarks.asgi_cases import ASGI_CASES
 from benchmarks.child_cases import CHILD_CASES
 from benchmarks.client_cases import CLIENT_CASES
 from benchmarks.cluster_cases import CLUSTER_CASES
@@ -130,6 +131,7 @@ CASES = [
     *LOAD_CASES,
     *EXPRESS_CASES,
     *WEBSOCKET_CASES,
+    *ASGI_CASES,
     *TRACE_CASES,
     *MANAGER_CASES,
 

@@ -23,12 +23,13 @@ wrk.headers["Content-Type"] = "application/json"
 """
 
 
-def check(server, path, posts, expected):
+def check(server, path, posts, expected, express):
     headers = {"Content-Type": "application/json"} if posts else {}
     with closing(http.client.HTTPConnection("127.0.0.1", server.port, PATIENCE)) as connection:
         connection.request("POST" if posts else "GET", path, ORDER if posts else None, headers)
         response = connection.getresponse()
-        if (response.status, response.read()) != (200, expected) or not response.headers["ETag"]:
+        lacks_tag = express and not response.headers["ETag"]
+        if (response.status, response.read()) != (200, expected) or lacks_tag:
             raise BenchmarkError(f"wrong response for {path}")
 
 
@@ -42,7 +43,9 @@ def load(server, script, path, connections, seconds, size):
     return summary["bytes"] / size if size > 2**20 else summary["responses"]
 
 
-def cpu_per_request(command, effort, *, path, expected=None, posts=False, file_size=0):
+def cpu_per_request(
+    command, effort, *, path, expected=None, posts=False, file_size=0, express=True
+):
     content = random.Random(0).randbytes(file_size)
     expected = expected or content
     connections = 4 if file_size > 2**20 else servers.WRK_CONNECTIONS
@@ -50,7 +53,7 @@ def cpu_per_request(command, effort, *, path, expected=None, posts=False, file_s
         Path(folder, "file.bin").write_bytes(content)
         script = Path(folder, "wrk.lua")
         script.write_text(POSTING * posts + servers.WRK_SCRIPT.read_text())
-        check(server, path, posts, expected)
+        check(server, path, posts, expected, express)
         if effort.warm_up:
             load(server, script, path, connections, effort.warm_up, len(expected))
         before = server.cpu_time()

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from . import _native, _notebook
 from ._compat import _host
-
 from ._native import NativeLoop
 from ._uncaught import of_thread, show_uncaught
 

@@ -220,10 +220,9 @@ static pnl_promise *start_awaitable(pnl_loop *loop, PyObject *awaitable, bool la
                               : PyObject_CallOneArg(state->hooks.as_coroutine, awaitable);
     if (coroutine == NULL)
         return NULL;
-    PyObject *task = served
-                         ? pnl_task_start_now(loop, coroutine)
-                         : PyObject_CallMethodOneArg((PyObject *)loop,
-                                                     state->names._start_task_early, coroutine);
+    PyObject *task = served ? pnl_task_start_now(loop, coroutine)
+                            : PyObject_CallMethodOneArg((PyObject *)loop,
+                                                        state->names._start_task_early, coroutine);
     pnl_promise *promise = task ? pnl_promise_new(loop) : NULL;
     if (promise != NULL)
         promise->launched = launched;

@@ -9,7 +9,8 @@
 static bool has_queued_work(const pnl_loop *loop)
 {
     return pnl_checkpoint_due(loop) || !pnl_list_empty(&loop->pending) ||
-           !pnl_list_empty(&loop->polled) || !pnl_list_empty(&loop->closing) || loop->guest.woken.count > 0;
+           !pnl_list_empty(&loop->polled) || !pnl_list_empty(&loop->closing) ||
+           loop->guest.woken.count > 0;
 }
 
 bool pnl_loop_has_queued_work(const pnl_loop *loop)
@@ -44,7 +45,8 @@ static void run_timers(pnl_loop *loop)
         return;
     uint64_t now = pnl_loop_now(loop);
     pnl_timer *timer;
-    while (pnl_phase_goes_on(loop) && (timer = pnl_timer_first(&loop->timers)) && timer->due <= now) {
+    while (pnl_phase_goes_on(loop) && (timer = pnl_timer_first(&loop->timers)) &&
+           timer->due <= now) {
         pnl_timer_disarm(&loop->timers, timer);
         timer->fire(timer);
     }
@@ -108,7 +110,8 @@ static uv_run_mode set_alarm(pnl_loop *loop, int wait)
         return UV_RUN_ONCE;
     }
     uv_update_time(&loop->uv);
-    return uv_timer_start(&loop->alarm, on_alarm, (uint64_t)wait, 0) == 0 ? UV_RUN_ONCE : UV_RUN_NOWAIT;
+    return uv_timer_start(&loop->alarm, on_alarm, (uint64_t)wait, 0) == 0 ? UV_RUN_ONCE
+                                                                          : UV_RUN_NOWAIT;
 }
 
 /* A fake clock stands in for the wait, and so decides when the next timer is due. */

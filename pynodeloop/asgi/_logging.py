@@ -18,6 +18,8 @@ from ._config import LOG_LEVELS, Config, SetupError
 from ._failures import access_log, log
 from ._types import Scope
 
+_stall_log = logging.getLogger("pynodeloop.trace")
+
 _ACCESS_FORMAT = '%(levelprefix)s %(client_addr)s - "%(request_line)s" %(status_code)s'
 _ACCESS_MESSAGE = '%s - "%s %s HTTP/%s" %d'
 _PHRASES = {status.value: status.phrase for status in http.HTTPStatus}
@@ -87,8 +89,8 @@ def _set_up_default(use_colors: bool | None) -> None:
     errors, accesses = logging.StreamHandler(sys.stderr), logging.StreamHandler(sys.stdout)
     errors.setFormatter(DefaultFormatter("%(levelprefix)s %(message)s", use_colors=use_colors))
     accesses.setFormatter(AccessFormatter(_ACCESS_FORMAT, use_colors=use_colors))
-    for logger, handler in (logging.getLogger("uvicorn"), errors), (access_log, accesses):
-        logger.handlers = [handler]
+    for logger in logging.getLogger("uvicorn"), _stall_log, access_log:
+        logger.handlers = [accesses if logger is access_log else errors]
         logger.propagate = False
         logger.setLevel(logging.INFO)
     log.setLevel(logging.INFO)
@@ -140,9 +142,9 @@ def configure(config: Config) -> None:
     if source is not None:
         # A configuration disables the loggers that exist and that it does not name; the server's
         # exist only because this module was imported first.
-        log.disabled = access_log.disabled = False
+        log.disabled = access_log.disabled = _stall_log.disabled = False
     if (level := config.log_level) is not None:
-        for logger in log, access_log:
+        for logger in log, access_log, _stall_log:
             logger.setLevel(LOG_LEVELS[level.lower()] if isinstance(level, str) else level)
 
 

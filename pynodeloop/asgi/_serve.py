@@ -19,7 +19,6 @@ from ._program import SPENT, STARTUP_FAILURE, announce, listening_for
 from ._server import Server
 
 _TIME_FOR_HOOKS = 10  # seconds
-_FRAMES_LOGGED = 8
 
 
 def serve(app: Any, **options: Any) -> None:
@@ -117,11 +116,6 @@ def _run_to_end(main: Coroutine[Any, Any, int]) -> None:
         run()
 
 
-def _log_stall(stall: trace.Stall) -> None:
-    text, stack = str(stall), "".join(stall.stack.format()[-_FRAMES_LOGGED:])
-    log.warning("%s", f"{text[0].upper()}{text[1:]}\n{stack}".rstrip(), extra={"stall": stall})
-
-
 async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: bool) -> int:
     """`is_ours` says that this is a worker of `serve`, which announces and replaces it."""
     server = Server(app, **options)
@@ -157,7 +151,7 @@ async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: b
         if not is_ours:
             announce(server.address(), config)
         if config.stall_threshold:
-            with trace.watch(max(config.stall_threshold * 1000, 1), _log_stall):
+            with trace.watch(max(config.stall_threshold * 1000, 1)):
                 await stop.wait()
         await stop.wait()
         log.info("Shutting down")

@@ -31,7 +31,10 @@ def _claiming(path: str) -> Iterator[None]:
             stack.callback(os.close, directory)
             fcntl.flock(directory, fcntl.LOCK_EX)
             probe.setblocking(False)
-            if stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED:
+            if (
+                stat.S_ISSOCK(os.lstat(path).st_mode)
+                and probe.connect_ex(path) == errno.ECONNREFUSED
+            ):
                 os.unlink(path)
         yield
 

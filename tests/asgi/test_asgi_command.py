@@ -248,7 +248,11 @@ def test_sighup_loses_no_request_and_survives_broken_code(serve, tmp_path):
             done.set()
     assert words.result() == {"old", "new"}
     status, output = program.end()
-    assert (status, output.count("lifespan.startup"), output.count("lifespan.shutdown")) == (0, 4, 4)
+    assert (status, output.count("lifespan.startup"), output.count("lifespan.shutdown")) == (
+        0,
+        4,
+        4,
+    )
 
 
 def test_a_process_ends_at_its_limit_of_requests(serve):

@@ -169,7 +169,9 @@ async def site_of(make):
 @all_three
 @on_loop
 async def test_a_sync_endpoint_an_upload_and_a_download(make, caplog):
-    form = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n%b\r\n--x--\r\n'
+    form = (
+        b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n%b\r\n--x--\r\n'
+    )
     upload = post("/upload", "Content-Type: multipart/form-data; boundary=x", body=form % CONTENT)
     async with site_of(make) as site:
         client = site.connect()

@@ -254,7 +254,11 @@ async def test_a_head_does_not_wait_for_a_late_body():
 
 @pytest.mark.parametrize(
     "message",
-    [post("/", body=b"body")[:-1], post("/", CHUNKED, body=b"4\r\nbody\r\n"), post("/", CHUNKED, body=b"4\r\nbody\r\nzz\r\n")],
+    [
+        post("/", body=b"body")[:-1],
+        post("/", CHUNKED, body=b"4\r\nbody\r\n"),
+        post("/", CHUNKED, body=b"4\r\nbody\r\nzz\r\n"),
+    ],
     ids=["length", "no last chunk", "bad chunk"],
 )
 @on_loop
@@ -317,6 +321,7 @@ async def test_an_abandoned_download_closes_its_file(tmp_path, caplog):
         file.truncate(256 * MIB)
     messages = [start(), {"type": "http.response.pathsend", "path": file.name}]
     async with serving(sending(messages)) as site:
+        await site.ask(request(method="HEAD"))  # libuv opens a spare at its first stream
         before = count_descriptors()
         for _ in range(10):
             client = site.connect()

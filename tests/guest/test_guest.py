@@ -432,5 +432,8 @@ async def test_it(url, again):
     assert await (await node.fetch(url)).text() == "hi"
 """
     )
-    result = run_script("import pytest; pytest.main(['-q', '-o', 'asyncio_default_fixture_loop_scope=function'])", command=False)
+    result = run_script(
+        "import pytest; pytest.main(['-q', '-o', 'asyncio_default_fixture_loop_scope=function'])",
+        command=False,
+    )
     assert ("2 passed" in result.stdout, result.stderr) == (True, "")

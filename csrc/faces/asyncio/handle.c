@@ -12,8 +12,9 @@ static bool is_shared(pnl_aio_handle *self)
 
 static pnl_aio_handle *allocate(pnl_aio_loop *loop, PyTypeObject *type)
 {
-    pnl_aio_handle *self =
-        type == loop->core.state->types.AsyncioHandle ? pnl_spares_take(&loop->core.spare_ready) : NULL;
+    pnl_aio_handle *self = type == loop->core.state->types.AsyncioHandle
+                               ? pnl_spares_take(&loop->core.spare_ready)
+                               : NULL;
     if (self == NULL && (self = PyObject_GC_New(pnl_aio_handle, type)) != NULL)
         memset(&self->args, 0, (size_t)type->tp_basicsize - sizeof(PyObject));
     return self;
@@ -54,9 +55,8 @@ pnl_aio_handle *pnl_aio_handle_parse(pnl_aio_loop *loop, PyTypeObject *type, con
             return NULL;
     }
     PyObject *place = NULL;
-    if (pnl_aio_debugs(loop) &&
-        !(place = PyObject_CallMethod((PyObject *)loop, "_vet", "Os", count ? args[0] : values[0],
-                                      method)))
+    if (pnl_aio_debugs(loop) && !(place = PyObject_CallMethod((PyObject *)loop, "_vet", "Os",
+                                                              count ? args[0] : values[0], method)))
         return NULL;
     pnl_aio_handle *self =
         pnl_aio_handle_new(loop, type, count ? args : values, Py_MAX(count, 1), values[1]);
@@ -102,7 +102,8 @@ static int call(pnl_loop *loop, PyObject *callback, PyObject *args)
 
 static int report(pnl_loop *loop, PyObject *handle, PyObject *error)
 {
-    return pnl_discard(PyObject_CallMethod((PyObject *)loop, "_callback_failed", "OO", handle, error));
+    return pnl_discard(
+        PyObject_CallMethod((PyObject *)loop, "_callback_failed", "OO", handle, error));
 }
 
 static int run_in_python(pnl_loop *loop, PyObject *handle, PyObject *Py_UNUSED(argument))
@@ -167,7 +168,8 @@ int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle)
     pnl_state *state = loop->core.state;
     bool is_ours = Py_IS_TYPE(handle, state->types.AsyncioHandle) ||
                    Py_IS_TYPE(handle, state->types.AsyncioTimerHandle);
-    return loop->core.open ? pnl_loop_add_ready(&loop->core, is_ours ? run : run_foreign, handle) : 0;
+    return loop->core.open ? pnl_loop_add_ready(&loop->core, is_ours ? run : run_foreign, handle)
+                           : 0;
 }
 
 PyObject *pnl_aio_handle_cancel(pnl_aio_handle *self, PyObject *Py_UNUSED(ignored))
@@ -249,8 +251,8 @@ static PyMethodDef methods[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_dealloc, pnl_object_dealloc},    {Py_tp_traverse, pnl_aio_handle_traverse},
-    {Py_tp_clear, pnl_aio_handle_clear},    {Py_tp_methods, methods},
+    {Py_tp_dealloc, pnl_object_dealloc},       {Py_tp_traverse, pnl_aio_handle_traverse},
+    {Py_tp_clear, pnl_aio_handle_clear},       {Py_tp_methods, methods},
     {Py_tp_getset, pnl_aio_handle_properties}, {0},
 };
 

@@ -139,7 +139,8 @@ static PyMethodDef methods[] = {
     {"call_at", PNL_METHOD(pnl_aio_call_at), PNL_FASTCALL,
      "call_at($self, when, callback, *args, context=None)\n--\n\n"
      "Call callback(*args) once time() has reached when."},
-    {"time", PNL_METHOD(loop_time), METH_NOARGS, "time($self, /)\n--\n\nThe seconds of time.monotonic()."},
+    {"time", PNL_METHOD(loop_time), METH_NOARGS,
+     "time($self, /)\n--\n\nThe seconds of time.monotonic()."},
     {"create_future", PNL_METHOD(pnl_aio_create_future), METH_NOARGS,
      "create_future($self, /)\n--\n\nMake an asyncio.Future of this loop."},
     {"create_task", PNL_METHOD(create_task), PNL_FASTCALL,

@@ -53,11 +53,14 @@ static int update(pnl_aio_loop *loop, int descriptor)
         watch->in_set = false;
         return epoll_ctl(loop->epoll, EPOLL_CTL_DEL, descriptor, &event);
     }
-    event.events = (watch->waiters[READER] ? EPOLLIN : 0) | (watch->waiters[WRITER] ? EPOLLOUT : 0) |
+    event.events = (watch->waiters[READER] ? EPOLLIN : 0) |
+                   (watch->waiters[WRITER] ? EPOLLOUT : 0) |
                    (is_one_shot(loop, watch) ? EPOLLONESHOT : 0);
-    int status = epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor, &event);
+    int status =
+        epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor, &event);
     if (status < 0 && errno == (watch->in_set ? ENOENT : EEXIST))
-        status = epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, descriptor, &event);
+        status = epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, descriptor,
+                           &event);
     watch->in_set = status == 0;
     return status;
 }
@@ -110,7 +113,8 @@ static int make_room(pnl_aio_loop *loop, int descriptor)
         return 0;
     if (fcntl(descriptor, F_GETFD) < 0) /* before a wild number sets the size */
         return raise_errno();
-    size_t capacity = Py_MIN((size_t)descriptor * 2 + 16, INT_MAX), before = (size_t)loop->watch_capacity;
+    size_t capacity = Py_MIN((size_t)descriptor * 2 + 16, INT_MAX),
+           before = (size_t)loop->watch_capacity;
     pnl_aio_watch *watches = PyMem_Realloc(loop->watches, capacity * sizeof(*watches));
     if (watches == NULL) {
         PyErr_NoMemory();
@@ -180,7 +184,8 @@ static PyObject *remove_waiter(pnl_aio_loop *loop, PyObject *file, int side)
     if (descriptor >= loop->watch_capacity || loop->watches[descriptor].waiters[side] == NULL)
         Py_RETURN_FALSE;
     PyObject *waiter = exchange(loop, descriptor, side, NULL);
-    update(loop, descriptor); /* which fails only for one that was closed, and so has left the set */
+    update(loop,
+           descriptor); /* which fails only for one that was closed, and so has left the set */
     forget_file(loop, descriptor);
     return dismiss(loop, waiter) < 0 ? NULL : Py_NewRef(Py_True);
 }
@@ -202,7 +207,8 @@ static PyObject *or_none(PyObject *object)
 
 static int list_watch(pnl_aio_loop *loop, Py_ssize_t descriptor, PyObject *rows)
 {
-    if (descriptor < 0 || descriptor >= loop->watch_capacity || !is_watched(&loop->watches[descriptor]))
+    if (descriptor < 0 || descriptor >= loop->watch_capacity ||
+        !is_watched(&loop->watches[descriptor]))
         return 0;
     pnl_aio_watch *watch = &loop->watches[descriptor];
     PyObject *row = Py_BuildValue("NnNN", or_none(watch->file), descriptor,

@@ -51,7 +51,8 @@ static PyObject *schedule(pnl_aio_loop *loop, PNL_ARGUMENTS, bool is_delay)
         return schedule(loop, values, 2, loop->core.state->context_keyword, is_delay);
     }
     if (args[0] == Py_None)
-        return PyErr_Format(PyExc_TypeError, is_delay ? "delay must not be None" : "when cannot be None");
+        return PyErr_Format(PyExc_TypeError,
+                            is_delay ? "delay must not be None" : "when cannot be None");
     double seconds = PyFloat_AsDouble(args[0]);
     if (seconds == -1 && PyErr_Occurred())
         return NULL;
