@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
-from . import _native, _notebook
+from . import _native, _notebook, _signals
 from ._compat import _host
 from ._native import NativeLoop
 from ._uncaught import of_thread, show_uncaught
@@ -75,7 +75,7 @@ def _visit(loop: NativeLoop, host: _Host) -> None:
 def _blocking(host: _Host) -> Iterator[None]:
     outer, of_thread.blocked_host = getattr(of_thread, "blocked_host", None), host
     try:
-        with _notebook.interruptible():
+        with _notebook.interruptible(), _signals.keeping_interrupts():
             yield
     finally:
         of_thread.blocked_host = outer

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar, cast, overload
 
-from . import _guest, _native, _notebook
+from . import _guest, _native, _notebook, _signals
 from ._compat import running_asyncio_loop
 from ._errors import ProcessExit, invalid_type
 from ._loop import Loop
@@ -55,10 +55,11 @@ def run(main: Awaitable[_T] | None = None, *, debug: bool | None = None) -> _T |
         loop.set_debug(debug)
     _cut_short.add(loop)
     result = None
-    if main is None:
-        loop.run_until_idle()
-    else:
-        result = _run_main(loop, main)
+    with _signals.keeping_interrupts():
+        if main is None:
+            loop.run_until_idle()
+        else:
+            result = _run_main(loop, main)
     _cut_short.discard(loop)
     return result
 

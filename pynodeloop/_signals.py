@@ -5,13 +5,15 @@ asyncio dispatches from that descriptor whichever handler is installed, so both 
 as long as the installed one is ours.
 """
 
+import contextlib
 import contextvars
 import errno
 import os
 import signal
+import sys
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 from . import _native
 from ._compat import running_asyncio_loop
@@ -39,6 +41,39 @@ def call_soon(callback: Callable[..., object], *args: object) -> None:
 
 def _on_signal(number: int, _frame: object) -> None:
     call_soon(_emit, number)
+
+
+@contextlib.contextmanager
+def keeping_interrupts() -> Iterator[None]:
+    """Raise again a Ctrl-C that landed in a finaliser, where Python drops it.
+
+    Before 3.12 every Task has one, so a program could otherwise run on as if nothing had come.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier, lost = sys.unraisablehook, list[KeyboardInterrupt]()
+
+    def raise_lost() -> None:
+        if lost:
+            raise lost.pop()
+
+    def notice(report: "sys.UnraisableHookArgs") -> None:
+        if report.exc_type is not KeyboardInterrupt:
+            earlier(report)
+        elif not lost:
+            lost.append(KeyboardInterrupt())
+            if loop := running_asyncio_loop() or _native.existing_loop():
+                cast(Any, loop).call_soon_threadsafe(raise_lost)
+
+    sys.unraisablehook = notice
+    try:
+        yield
+        raise_lost()
+    finally:
+        lost.clear()
+        if sys.unraisablehook is notice:
+            sys.unraisablehook = earlier
 
 
 def _install(number: int) -> None:

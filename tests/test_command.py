@@ -199,6 +199,24 @@ def test_ctrl_c_ends_the_program_at_once_and_quietly(waiting):
             child.kill()
 
 
+@pytest.mark.parametrize(
+    "dropping",
+    [
+        "node.set_immediate(id, Interrupted())",
+        # Main's Task goes between two runs of the loop, and this with it.
+        "async def main(): asyncio.current_task().held = Interrupted()\nnode.run(main())",
+    ],
+)
+def test_ctrl_c_during_a_finaliser_is_not_lost(run_script, dropping):
+    result = run_script(
+        PRELUDE
+        + "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        + "class Interrupted: __del__ = lambda _: signal.raise_signal(signal.SIGINT)\n"
+        + f"node.set_timeout(int, 600_000)\n{dropping}"
+    )
+    assert (result.returncode, result.stderr) == (-signal.SIGINT, "")
+
+
 def test_running_a_script_imports_only_the_core(run_script):
     listing = "import sys; print(*sys.modules)"
     baseline = run_script("import asyncio, runpy; " + listing, command=False).stdout.split()

@@ -38,8 +38,8 @@ class InheritedLoop(CallbackLoop):
         """Take turns until `stop()` is called."""
         self._check_closed()
         self._check_running()
-        self._enter()
         try:
+            self._enter()
             with self._woken_by_signals():
                 super().run_forever()
         finally:
@@ -80,12 +80,12 @@ class InheritedLoop(CallbackLoop):
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        previous = self._claim_wakeup_descriptor()
+        ours, previous = self._csock.fileno(), self._claim_wakeup_descriptor()
         try:
             yield
         finally:
             if not self._signal_handlers:
-                signal.set_wakeup_fd(-1 if previous == self._csock.fileno() else previous)
+                signal.set_wakeup_fd(-1 if previous == ours else previous)
 
     @contextlib.contextmanager
     def _as_running(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ import sys
 import types
 from typing import Any, NoReturn
 
-from .. import __version__, get_loop, process
+from .. import __version__, _signals, get_loop, process
 from ._prompt import CANCELLED, Prompt
 from .script import exit_as_asked, new_main_module, show_error
 
@@ -90,7 +90,8 @@ class _Console(code.InteractiveConsole):
 
     def _run_loop(self) -> None:
         try:
-            get_loop().run_forever()
+            with _signals.keeping_interrupts():
+                get_loop().run_forever()
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:
