@@ -3,15 +3,17 @@
 import contextlib
 import functools
 import itertools
+import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import _native
 
 _numbers = itertools.count(1)
+_servers: dict[tuple[object, int | str], tuple[int, Callable[[], object]]] = {}
 
 
 def _shell() -> Any:
@@ -37,6 +39,29 @@ def _begin_cell(_info: object) -> None:
 def follow_cells() -> None:
     """Number the cells from now on. Callbacks inherit the number, as they do all context."""
     _shell().events.register("pre_run_cell", _begin_cell)
+
+
+def _key_of(place: int | str) -> tuple[object, int | str]:
+    is_file = isinstance(place, str) and not place.startswith("\0")
+    return _native.current_loop(), os.path.abspath(str(place)) if is_file else place
+
+
+def hold_place(place: int | str, give_way: Callable[[], object]) -> Callable[[], object]:
+    """Note a cell's server on a port or path, until the function returned is called."""
+    if not in_kernel():
+        return lambda: None
+    key = _key_of(place)
+    _servers[key] = current_cell(), give_way
+    return lambda: _servers.pop(key, None)
+
+
+def free_place(place: int | str) -> None:
+    """Close an earlier cell's server there: to run a cell again is to ask for that."""
+    held = _servers.get(_key_of(place)) if _servers else None
+    if held is not None and held[0] < current_cell():
+        held[1]()
+        where = place if isinstance(place, str) else f"port {place}"
+        print(f"pynodeloop: replaced an earlier cell's server on {where}", file=sys.stderr)
 
 
 @contextlib.contextmanager

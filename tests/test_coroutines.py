@@ -255,9 +255,14 @@ def test_a_task_is_not_stuck_while_a_thread_could_wake_it(loop):
     assert seen == ["woken"]
 
 
-def test_awaiting_a_promise_on_a_foreign_loop_is_refused():
-    async def main():
-        await Promise.resolve()
+def test_awaiting_a_promise_of_a_loop_that_nobody_runs_is_refused():
+    async def make():
+        return [Promise.resolve()]
 
-    with pytest.raises(RuntimeError, match="loop is not running"):
-        asyncio.run(main())
+    async def main():
+        await promise
+
+    with asyncio.Runner(loop_factory=node.new_event_loop) as runner:
+        (promise,) = runner.run(make())
+        with pytest.raises(RuntimeError, match="loop is not running"):
+            asyncio.run(main())

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar
 
-from .. import _native, _shutdown
+from .. import _native, _notebook, _shutdown
 from .._abort import AbortSignal, check_signal, on_abort
 from .._addresses import check_port, to_ascii
 from .._errors import coded, invalid_type, invalid_value
@@ -123,6 +123,7 @@ class Server(EventEmitter):
                 self._start(_listening.open_descriptor(fd, options))
             else:
                 place = _listening.Place(number, name, None if path is None else check_path(path))
+                _notebook.free_place(place.path or number)
                 self._start(_listening.open_sockets(place, options, exclusive=exclusive))
         except OSError as error:
             next_tick(self._report_failure, self._begin_change(), error)
@@ -236,6 +237,7 @@ class Server(EventEmitter):
                 self._service = self._new_service()
                 self._configure()
                 self._note_address(sockets[0])
+                self._hold_place()
                 for listener in sockets:
                     self._handles += (self._service.listen(listener),)
                 if self._leave_shutdown is None:
@@ -252,6 +254,15 @@ class Server(EventEmitter):
             self._address = Address((name[0], family, name[1]))
             return
         self._address = os.fsdecode(name)
+
+    def _hold_place(self) -> None:
+        def give_way() -> None:
+            self.close()
+            self.close_all_connections()  # or a browser would go on talking to the old handler
+
+        address = self._address
+        place = address.port if isinstance(address, Address) else str(address)
+        self._clean_ups += (_notebook.hold_place(place, give_way),)
 
     def _stop_accepting(self) -> None:
         for handle in self._handles:
