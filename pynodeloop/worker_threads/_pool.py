@@ -1,12 +1,12 @@
 """WorkerPool."""
 
 import contextvars
-import os
 import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from .._cpus import usable_cpus
 from .._errors import coded, invalid_type, invalid_value
 from .._native import Deferred, EventEmitter, Promise
 from ._failure import WorkerExitError, unpack_failure
@@ -102,7 +102,7 @@ class WorkerPool(EventEmitter):
 
     def __init__(self, size: int | None = None) -> None:
         if size is None:
-            size = len(os.sched_getaffinity(0))
+            size = usable_cpus()
         elif not isinstance(size, int) or isinstance(size, bool):
             raise invalid_type("size", "an int", size)
         elif size < 1:

@@ -174,7 +174,8 @@ def test_an_intervals_output_stays_with_its_cell(kernel, write):
 
 
 @pytest.mark.parametrize(
-    ("callback", "name"), [("1 / 0", "ZeroDivisionError"), ("__import__('sys').exit()", "SystemExit")]
+    ("callback", "name"),
+    [("1 / 0", "ZeroDivisionError"), ("__import__('sys').exit()", "SystemExit")],
 )
 def test_an_uncaught_error_is_printed_and_the_kernel_goes_on(kernel, callback, name):
     cell = kernel.begin(f"timer = node.set_timeout(lambda: {callback}, 20)")
@@ -214,3 +215,24 @@ def test_shutting_down_frees_the_port(tmp_path_factory, port):
         kernel.manager.shutdown_kernel()
         assert process.returncode == 0
     socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_a_pool_outlives_an_interrupt_and_explains_a_cells_mistakes(kernel):
+    kernel.run("""
+        import threading
+        from pynodeloop import worker_threads
+        pool, lock = worker_threads.WorkerPool(1), threading.Lock()
+        def who(): print("from the worker"); return worker_threads.thread_id
+        def divide(): return 1 / 0
+    """)
+    kernel.expect(kernel.begin("first = await pool.run(who)"), "from the worker")
+    cell = kernel.begin("print('waiting', flush=True)\nwhile True: time.sleep(0.01)")
+    kernel.expect(cell, "waiting")
+    kernel.manager.interrupt_kernel()
+    assert "KeyboardInterrupt" in kernel.finish(cell)
+    assert "True" in kernel.run("print(await pool.run(who) == first)")
+    assert "return 1 / 0" in kernel.run(
+        "await pool.run(divide).catch(lambda e: print(e.__cause__))"
+    )
+    assert kernel.run("pool.run(lambda: lock)") == "DataCloneError"
+    kernel.run("await pool.close()")

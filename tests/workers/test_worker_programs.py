@@ -50,13 +50,16 @@ def test_a_worker_deep_in_c_does_not_outlive_its_parent(ending):
         import os, re, sys, warnings
         import pynodeloop as node
         from pynodeloop.events import once
-        from pynodeloop.worker_threads import Worker, parent_port
+        from pynodeloop.worker_threads import Worker, parent_port, worker_data
 
         def work():
             parent_port.post_message(os.getpid())
-            re.match("(a*)*b", "a" * 100)
+            if os.getpid() != worker_data:  # in a thread, this would stop the parent's collector
+                re.match("(a*)*b", "a" * 100)
+            while True:
+                pass
 
-        worker = Worker(work)
+        worker = Worker(work, worker_data=os.getpid())
         [pid] = node.run(once(worker, "message").finally_(worker.unref))
         warnings.simplefilter("ignore")
         if {"fork" in ending} and os.fork() == 0:
@@ -86,7 +89,8 @@ def test_workers_survive_an_interrupt_of_the_process_group():
         before = node.run(pool.run(lambda: worker_threads.thread_id))
         try:
             print("ready", flush=True)
-            time.sleep(60)
+            while True:  # a signal that comes just before a sleep does not cut it short
+                time.sleep(0.01)
         except KeyboardInterrupt:
             print(node.run(pool.run(lambda: worker_threads.thread_id)) == before)
     """
