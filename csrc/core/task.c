@@ -16,7 +16,7 @@ static int init_task(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObje
     /* The function's name tells more than a number does, and 3.11 is slow to format one. */
     PyObject *name = PyCoro_CheckExact(coroutine)
                          ? PyObject_GetAttr(coroutine, state->names.__qualname__)
-                         : Py_NewRef(Py_None);
+                         : PyType_GetQualName(Py_TYPE(coroutine));
     PyObject *args = name ? PyTuple_Pack(1, coroutine) : NULL;
     PyObject *keywords = args ? PyDict_New() : NULL;
     int status = -1;

@@ -205,7 +205,8 @@ static PyMethodDef functions[] = {
     {"clear_seat", clear_seat, METH_VARARGS,
      "clear_seat(table, index, /)\n--\n\nEmpty the seat of a worker that has ended."},
     {"take_seat", take_seat, METH_VARARGS,
-     "take_seat(table, index, /)\n--\n\nBalance the listeners to come. Only the first call counts."},
+     "take_seat(table, index, /)\n--\n\nBalance the listeners to come. Only the first call "
+     "counts."},
     {0},
 };
 

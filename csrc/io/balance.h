@@ -1,8 +1,8 @@
 /* Keeping the workers of a cluster level.
 
-   All accept from the same socket, so no connection passes through the primary, and a blocked worker
-   takes none. Each has a seat in a table that they share, and leaves the next connection to a rival
-   that holds fewer. Nothing but the evenness depends on what the table says. */
+   All accept from the same socket, so no connection passes through the primary, and a blocked
+   worker takes none. Each has a seat in a table that they share, and leaves the next connection to
+   a rival that holds fewer. Nothing but the evenness depends on what the table says. */
 #ifndef PNL_BALANCE_H
 #define PNL_BALANCE_H
 
@@ -13,11 +13,11 @@ typedef struct pnl_seat pnl_seat;
 /* One listener's part in it. Zeroed, it takes every connection. */
 typedef struct {
     pnl_seat *seat;
-    uint32_t socket;         /* its inode, which is the same in every worker */
-    uint32_t taken;          /* the table's count of connections when the wait began */
-    uint64_t since;          /* when that was, or 0 */
-    unsigned refusals;       /* since then */
-    unsigned entry;          /* of the seat's sockets */
+    uint32_t socket;   /* its inode, which is the same in every worker */
+    uint32_t taken;    /* the table's count of connections when the wait began */
+    uint64_t since;    /* when that was, or 0 */
+    unsigned refusals; /* since then */
+    unsigned entry;    /* of the seat's sockets */
 } pnl_share;
 
 typedef enum {

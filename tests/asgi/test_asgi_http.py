@@ -1,12 +1,12 @@
 """The ASGI protocol over HTTP. The wire itself is tested in tests/http, for both servers."""
 
 import asyncio
+import concurrent.futures
 import contextvars
 import gc
 import logging
 import random
 import ssl
-import threading
 import weakref
 
 import anyio
@@ -431,14 +431,17 @@ async def test_the_access_log_is_written_in_the_requests_context(caplog):
     ]
 
 
-def test_a_server_runs_on_any_thread():
-    @on_loop
-    async def ask():
-        async with serving(hello) as site:
-            answers.append((await site.ask(request())).body)
+@pytest.mark.parametrize("run", [node.run, asyncio.run], ids=["own loop", "as a guest"])
+def test_a_server_runs_on_any_thread_and_loop(run):
+    async def app(scope, receive, send):
+        await send(start())
+        while (event := await receive()).get("more_body"):
+            await asyncio.sleep(0)
+        await send(body(event["body"][-3:] or b"end"))
 
-    answers = []
-    thread = threading.Thread(target=ask)
-    thread.start()
-    thread.join()
-    assert answers == [b"hello"]
+    async def ask():
+        async with serving(app) as site:
+            return (await site.ask(post("/", body=bytes(MIB) + b"end"))).body
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        assert pool.submit(run, ask()).result() == b"end"

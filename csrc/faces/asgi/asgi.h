@@ -50,6 +50,7 @@ typedef struct {
     bool released : 1;               /* all has gone to the kernel */
     bool gone : 1;                   /* the connection ended before that */
     uint8_t spared_sends;            /* see send_body */
+    void *told; /* the context, and so the Task, that got the disconnect; only compared */
     pnl_http_head head;
     pnl_deferred head_work;
     PyObject *head_context; /* the app's, for the log of a head that goes out alone */
@@ -79,13 +80,11 @@ static inline pnl_loop *pnl_asgi_loop(const pnl_asgi_service *service)
     return service->http.service.loop;
 }
 
-static inline PyObject *pnl_asgi_server(const pnl_asgi_service *service)
-{
-    return service->http.service.server;
-}
-
 /* service.c */
 int pnl_asgi_setup(PyObject *module, pnl_state *state);
+/* Calls a method of the Python server. Takes the reference to `args`, which may be NULL for an
+   exception. */
+PyObject *pnl_asgi_call_server(pnl_asgi_service *service, const char *name, PyObject *args);
 
 /* scope.c */
 PyObject *pnl_asgi_scope_new(pnl_http_connection *connection, const pnl_http_request *head);

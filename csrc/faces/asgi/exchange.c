@@ -75,6 +75,7 @@ static PySendResult receive_step(pnl_asgi_call *call, PyObject **result)
     if (has_news && !self->completed) {
         *result = take_body(self);
     } else if (self->completed || self->gone) {
+        self->told = pnl_context_current();
         *result = message_new(self->service, PNL_ASGI_WORD(self->service, disconnect));
     } else {
         pnl_http_connection *connection = pnl_asgi_connection(self);
@@ -97,9 +98,9 @@ static int report_failure(exchange *self, PyObject *error)
     const char *reached = self->started ? "completing" : "starting";
     if (pnl_asgi_fail(self) < 0)
         return -1;
-    return pnl_discard(PyObject_CallMethod(pnl_asgi_server(self->service), "_app_failed", "OsO",
-                                           error ? error : Py_None, reached,
-                                           was_left ? Py_True : Py_False));
+    PyObject *args =
+        Py_BuildValue("OsO", error ? error : Py_None, reached, was_left ? Py_True : Py_False);
+    return pnl_discard(pnl_asgi_call_server(self->service, "_app_failed", args));
 }
 
 static PySendResult end_run(pnl_asgi_call *call, PyObject **result)

@@ -258,8 +258,8 @@ static PySendResult end_send(pnl_asgi_call *call, PyObject **result)
 static PySendResult delegate(pnl_asgi_call *call, PyObject **result, const char *method)
 {
     exchange *self = call->exchange;
-    *result = PyObject_CallMethod(pnl_asgi_server(self->service), method, "ON", call->held,
-                                  pnl_asgi_send_new(self));
+    *result = pnl_asgi_call_server(self->service, method,
+                                   Py_BuildValue("ON", call->held, pnl_asgi_send_new(self)));
     return *result ? PYGEN_NEXT : PYGEN_ERROR;
 }
 
@@ -277,9 +277,9 @@ static PySendResult send_body(pnl_asgi_call *call, PyObject **result)
     Py_XDECREF(body);
     if (status < 0)
         return PYGEN_ERROR;
-    /* An app that watches for the disconnect is about to cancel its stream. If that met a send(),
+    /* A Task that watches for the disconnect is about to cancel this one. If that met a send(),
        the generator behind it would be left to the collector. */
-    if (more && self->spared_sends > 0) {
+    if (more && self->spared_sends > 0 && self->told != pnl_context_current()) {
         self->spared_sends--;
         return end_send(call, result);
     }
@@ -290,14 +290,23 @@ static PySendResult send_body(pnl_asgi_call *call, PyObject **result)
     return end_send(call, result);
 }
 
+/* Python does not intern a literal with a dot, so these are never the same object. */
+static bool is_type(PyObject *type, PyObject *word)
+{
+    Py_ssize_t size = PyUnicode_GET_LENGTH(word);
+    return PyUnicode_Check(type) && PyUnicode_GET_LENGTH(type) == size &&
+           PyUnicode_IS_ASCII(type) &&
+           memcmp(PyUnicode_DATA(type), PyUnicode_DATA(word), (size_t)size) == 0;
+}
+
 static PySendResult dispatch(pnl_asgi_call *call, PyObject *type, PyObject **result)
 {
     exchange *self = call->exchange;
-    if (pnl_is_name(type, WORD(content)))
+    if (is_type(type, WORD(content)))
         return send_body(call, result);
-    if (pnl_is_name(type, WORD(start)))
+    if (is_type(type, WORD(start)))
         return start_response(self, call->held) < 0 ? PYGEN_ERROR : end_send(call, result);
-    if (pnl_is_name(type, WORD(pathsend))) {
+    if (is_type(type, WORD(pathsend))) {
         keep_head_back(self); /* a file that cannot be read then still gives a 500 */
         return delegate(call, result, "_send_file");
     }

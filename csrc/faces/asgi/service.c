@@ -17,6 +17,23 @@ static void invoke(connection *self, pnl_action action, void *target, PyObject *
     pnl_invoke_in_copy(service->loop, service->context, action, target, argument);
 }
 
+static PyObject *method_of(pnl_service *service, const char *name)
+{
+    PyObject *interned = PyUnicode_InternFromString(name);
+    PyObject *method = interned ? PyObject_GetAttr(service->server, interned) : NULL;
+    Py_XDECREF(interned);
+    return method;
+}
+
+PyObject *pnl_asgi_call_server(pnl_asgi_service *service, const char *name, PyObject *args)
+{
+    PyObject *method = args ? method_of(&service->http.service, name) : NULL;
+    PyObject *result = method ? PyObject_Call(method, args, NULL) : NULL;
+    Py_XDECREF(method);
+    Py_XDECREF(args);
+    return result;
+}
+
 static int call_server(pnl_loop *Py_UNUSED(loop), PyObject *method, PyObject *args)
 {
     return pnl_discard(PyObject_Call(method, args, NULL));
@@ -26,7 +43,7 @@ static int call_server(pnl_loop *Py_UNUSED(loop), PyObject *method, PyObject *ar
 static void tell_server(connection *self, const char *name, PyObject *args)
 {
     pnl_service *service = &self->service->service;
-    PyObject *method = args ? PyObject_GetAttrString(service->server, name) : NULL;
+    PyObject *method = args ? method_of(service, name) : NULL;
     if (method == NULL)
         pnl_http_give_up(self);
     else
