@@ -1,7 +1,6 @@
 """The changes to files that `reload` acts on."""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,6 +33,7 @@ class Changes:
         self._is_source = watchfiles.DefaultFilter()
         self._names: set[str] = set()
         self._changed = asyncio.Event()
+        self._ended = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         log.info("Will watch for changes in these directories: %s", self._roots)
@@ -43,9 +43,8 @@ class Changes:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await self._task
+        self._ended.set()  # cancelling would wait seconds for its thread
+        await self._task
 
     async def next(self) -> list[str]:
         """Wait for changes, and name the files."""
@@ -60,6 +59,7 @@ class Changes:
         async for batch in watchfiles.awatch(
             *self._roots,
             watch_filter=self._matters,
+            stop_event=self._ended,
             debounce=self._delay,
             ignore_permission_denied=True,
         ):

@@ -147,7 +147,7 @@ class Config:
         self.default_fields()
 
     def grace(self) -> float:
-        """Return how long requests get at a shutdown. The rest of its time is for the app's hooks."""
+        """Return how long requests get at a shutdown. The rest is for the app's hooks."""
         if self.timeout_graceful_shutdown is not None:
             return self.timeout_graceful_shutdown
         return 1 if self.reload else _shutdown.timeout() / 1000 * 2 / 3

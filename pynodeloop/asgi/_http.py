@@ -80,7 +80,7 @@ class AppServer(http.Server):
             fixed_address=(config.uds, None) if config.uds else None,
             new_future=asyncio.get_running_loop().create_future,
             log_access=self.access_log.add if config.access_log else None,
-            apply_forwarded=self._proxies and self._proxies.apply,
+            apply_forwarded=self._proxies.apply if self._proxies else None,
         )
         service.most_concurrent = config.limit_concurrency or 0
         if config.limit_max_requests:
@@ -131,15 +131,14 @@ class AppServer(http.Server):
         raise ClientDisconnected
 
     async def _send_file(self, message: Message, send: Send) -> None:
-        path = message["path"]
         # One chunk is held back, so that a file of one is sent with its length, in one write.
         last = b""
-        with contextlib.suppress(ClientDisconnected):
-            with fs.create_read_stream(path, high_water_mark=_FILE_CHUNK) as stream:
-                async for chunk in stream:
-                    if last:
-                        await send({"type": "http.response.body", "body": last, "more_body": True})
-                    last = chunk
+        stream = fs.create_read_stream(message["path"], high_water_mark=_FILE_CHUNK)
+        with contextlib.suppress(ClientDisconnected), stream:
+            async for chunk in stream:
+                if last:
+                    await send({"type": "http.response.body", "body": last, "more_body": True})
+                last = chunk
         await send({"type": "http.response.body", "body": last})
 
 

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
-from .. import _primary, _shutdown, get_loop, process, run, trace
+from .. import _primary, _shutdown, get_loop, run, trace
 from .._compat import running_asyncio_loop
 from .._native import Promise
 from .._run import _cut_short
+from ..process import _channel
 from . import _app, _logging
 from ._config import Config, SetupError, checking
 from ._failures import log
@@ -135,7 +136,7 @@ async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: b
     def on_spent() -> None:
         log.info("Maximum request limit exceeded. Terminating process.")
         if is_ours and not config.reload:
-            process.send(SPENT)
+            _channel.get_channel().send(SPENT, lambda _: None)
         else:
             end()
 

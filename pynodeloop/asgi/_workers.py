@@ -73,6 +73,7 @@ class Supervisor:
             await self._stop.wait()
             work.cancel()
             await self._group.stop()
+            await asyncio.wait([work])
         for listening in self._kept.values():
             for listener in listening.sockets:
                 listener.close()
