@@ -66,6 +66,7 @@ typedef struct {
     PyObject *cell;            /* a ContextVar: the number of the notebook's cell */
     PyObject *digests;         /* a dict: OpenSSL's digests in capsules, by name */
     PyObject *header_names;    /* NULL, or a list: recent lower-cased names of HTTP fields */
+    PyObject *route;           /* a ContextVar: the request being served, while tracing */
     PyObject *body_fields;     /* a tuple: the names of the fields that res.send() sets */
     Py_tss_t thread_key;       /* comes last: all before it are owned references */
 } pnl_state;

@@ -5,7 +5,6 @@
 
 /* A phase that ran no callback is recorded only if it took this many nanoseconds. */
 #define NOTABLE_TIME 50000
-#define ROUTE_LIMIT 200
 
 atomic_int pnl_trace_level;
 
@@ -129,14 +128,6 @@ void pnl_trace_invoke(pnl_loop *loop)
     monitor->next_source = NULL;
     monitor->continues_callback = false;
     monitor->phase_used = true;
-    PyObject *route = monitor->arriving;
-    if (route == NULL)
-        return;
-    monitor->arriving = NULL;
-    monitor->source = "request";
-    if (pnl_discard(PyContextVar_Set(monitor->route_variable, route)) < 0)
-        PyErr_WriteUnraisable(route);
-    Py_DECREF(route);
 }
 
 void pnl_span_open(pnl_span *span, PyObject *subject)
@@ -197,59 +188,4 @@ void pnl_trace_job(const pnl_job *job)
                                      job->trip_started,
                                      job->ended,
                                      monitor->turn});
-}
-
-/* "GET /path". The query is left out, since it may hold secrets. Both parts are visible ASCII. */
-static PyObject *find_route(pnl_monitor *monitor, const char *method, size_t method_size,
-                            const char *target, size_t target_size)
-{
-    char text[ROUTE_LIMIT];
-    size_t size = Py_MIN(method_size, ROUTE_LIMIT / 2), hash = size;
-    memcpy(text, method, size);
-    text[size++] = ' ';
-    for (size_t i = 0; i < target_size && target[i] != '?' && size < ROUTE_LIMIT; i++)
-        hash = hash * 31 + (size_t)(text[size++] = target[i]);
-    PyObject **cached = &monitor->routes[hash % PNL_ROUTE_CACHE];
-    if (*cached == NULL || (size_t)PyUnicode_GET_LENGTH(*cached) != size ||
-        memcmp(PyUnicode_DATA(*cached), text, size) != 0)
-        Py_XSETREF(*cached, PyUnicode_DecodeLatin1(text, (Py_ssize_t)size, NULL));
-    if (*cached == NULL)
-        PyErr_WriteUnraisable((PyObject *)monitor);
-    return *cached;
-}
-
-void pnl_request_span_open(pnl_request_span *span, const char *method, size_t method_size,
-                           const char *target, size_t target_size)
-{
-    pnl_monitor *monitor = pnl_monitor_here;
-    pnl_request_span_end(span);
-    if (monitor == NULL)
-        return;
-    *span = (pnl_request_span){.counted = true};
-    pnl_counter_add(&monitor->requests, 1);
-    if (monitor->watchdog == NULL && !pnl_is_recording(monitor))
-        return;
-    PyObject *route = find_route(monitor, method, method_size, target, target_size);
-    Py_XSETREF(monitor->arriving, Py_XNewRef(route));
-    span->route = Py_XNewRef(route);
-    span->start = pnl_is_recording(monitor) ? pnl_now() : 0;
-}
-
-void pnl_request_span_close(pnl_request_span *span)
-{
-    pnl_monitor *monitor = pnl_monitor_here;
-    if (monitor != NULL) {
-        pnl_counter_add(&monitor->responses, 1);
-        pnl_counter_add(&monitor->failures, span->status >= 500);
-        if (monitor->arriving == span->route)
-            Py_CLEAR(monitor->arriving); /* the face answered without user code */
-        if (span->start != 0 && span->route != NULL)
-            pnl_record(monitor, &(pnl_event){{span->route, span->route, NULL, span->status,
-                                              PNL_EVENT_REQUEST},
-                                             .start = span->start,
-                                             .end = pnl_now(),
-                                             .turn = monitor->turn});
-    }
-    Py_CLEAR(span->route);
-    span->counted = false;
 }

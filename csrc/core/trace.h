@@ -5,6 +5,7 @@
 #define PNL_TRACE_H
 
 #include "base/state.h"
+#include "proto/http_syntax.h"
 
 #include <stdatomic.h>
 
@@ -46,7 +47,7 @@ static inline void pnl_trace_phase(struct pnl_loop *loop, pnl_phase phase)
 /* Ends a wait or a peek and takes the GIL, since waiting for that is a stall too. */
 void pnl_trace_attach(PyThreadState *thread);
 
-/* The loop is about to run an action, whose context it has entered. */
+/* The loop is about to run an action. */
 void pnl_trace_invoke(struct pnl_loop *loop);
 
 /* Names what scheduled the next action. The text is static. */
@@ -85,15 +86,16 @@ void pnl_trace_job(const struct pnl_job *job);
 
 /* One request to a server. Zeroed, it stands for none. */
 typedef struct {
-    PyObject *route; /* owned, or NULL */
+    PyObject *route, *context; /* owned, or NULL */
     uint64_t start;
     uint16_t status; /* 0 until a head is sent */
     bool counted;
 } pnl_request_span;
 
-/* The next action, and all that it schedules, belongs to this request. */
-void pnl_request_span_open(pnl_request_span *span, const char *method, size_t method_size,
-                           const char *target, size_t target_size);
+/* While tracing, the span's `context` is a copy of the server's that names the route, for all that
+   the handler schedules to inherit. Such copies are kept in a dict that the server holds. */
+void pnl_request_span_open(pnl_request_span *span, pnl_http_span method, pnl_http_span target,
+                           PyObject *context, PyObject **copies);
 void pnl_request_span_close(pnl_request_span *span);
 
 static inline void pnl_request_span_end(pnl_request_span *span)

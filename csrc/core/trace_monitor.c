@@ -59,8 +59,8 @@ static pnl_monitor *monitor_new(pnl_state *state)
     self->fork_count = pnl_fork_count;
     pnl_list_init(&self->recorders);
     self->package = package_directory(state);
-    self->route_variable = self->package ? PyContextVar_New("pynodeloop.route", NULL) : NULL;
-    bool is_whole = self->route_variable != NULL PNL_TRACE_ATTRIBUTES(INTERN);
+    self->route_variable = Py_NewRef(state->route);
+    bool is_whole = self->package != NULL PNL_TRACE_ATTRIBUTES(INTERN);
     PyObject *dict = is_whole ? PyThreadState_GetDict() : NULL;
     PyObject *capsule = dict ? PyCapsule_New(self, CAPSULE_NAME, end_with_thread) : NULL;
     int status = capsule ? PyDict_SetItemString(dict, CAPSULE_NAME, capsule) : -1;
@@ -92,7 +92,6 @@ static void monitor_dealloc(pnl_monitor *self)
     Py_XDECREF(self->route_variable);
     PNL_TRACE_ATTRIBUTES(RELEASE)
     Py_XDECREF(self->name);
-    Py_XDECREF(self->arriving);
     for (size_t i = 0; i < PNL_ROUTE_CACHE; i++)
         Py_XDECREF(self->routes[i]);
     pnl_object_free(self);
@@ -145,7 +144,8 @@ static PyMethodDef functions[] = {
 
 int pnl_trace_setup(PyObject *module, pnl_state *state)
 {
-    if (pnl_type_add(module, &spec, NULL, &state->types.Monitor) < 0 ||
+    if ((state->route = PyContextVar_New("pynodeloop.route", NULL)) == NULL ||
+        pnl_type_add(module, &spec, NULL, &state->types.Monitor) < 0 ||
         pnl_recorder_setup(module, state) < 0 || pnl_watchdog_setup(module) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

@@ -2,6 +2,7 @@
 #ifndef PNL_TRACE_MONITOR_H
 #define PNL_TRACE_MONITOR_H
 
+#include "base/errors.h"
 #include "core/loop.h"
 
 /* Microseconds, in eight buckets for each doubling, up to about an hour. */
@@ -40,7 +41,6 @@ typedef struct {
     const char *source, *next_source;
     PyObject *name; /* of the innermost span, or NULL: see pnl_trace_name */
     int line, depth;
-    PyObject *arriving; /* the route of a request that the next action will serve, or NULL */
     PyObject *routes[PNL_ROUTE_CACHE];
 
     pnl_link recorders;

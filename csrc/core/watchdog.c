@@ -151,6 +151,8 @@ static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, u
         usage used = read_usage(self);
         taken.used = (usage){used.cpu - earlier->cpu, used.sleeps - earlier->sleeps};
         *earlier = used;
+        if (period != 0 && taken.used.cpu == 0)
+            taken.from = 0; /* it has not moved since the sample before */
         if (self->stretch == stretch)
             add_sample(self, taken, taken.state != WAKING);
         PyObject *so_far = NULL;

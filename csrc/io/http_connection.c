@@ -152,8 +152,9 @@ static bool read_head(connection *self, pnl_http_span *input)
     self->client_closes = !head.keep_alive;
     self->owes_continue = has_body && head.expect == PNL_HTTP_EXPECT_CONTINUE;
     if (PNL_MEASURING)
-        pnl_request_span_open(&self->span, head.method_name.data, head.method_name.size,
-                              head.target.data, head.target.size);
+        pnl_request_span_open(&self->span, head.method_name, head.target,
+                              self->service->service.context,
+                              &self->service->service.route_contexts);
     self->service->face->request(self, &head, *input);
     return true;
 }

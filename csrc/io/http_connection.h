@@ -94,6 +94,13 @@ void pnl_http_decline(pnl_http_connection *connection, int status);
 
 /* None of the rest calls the face or any user code. */
 
+/* Borrowed, and NULL if empty: the context that an exchange starts from. It must not be changed. */
+static inline PyObject *pnl_http_context(const pnl_http_connection *connection)
+{
+    PyObject *with_route = connection->span.context;
+    return with_route ? with_route : connection->service->service.context;
+}
+
 void pnl_http_pause_body(pnl_http_connection *connection, bool paused);
 
 /* The response has been sent, or given up. The rest of the request is still parsed, except that a

@@ -147,6 +147,7 @@ static int service_traverse(pnl_service *self, visitproc visit, void *arg)
     Py_VISIT(self->loop);
     Py_VISIT(self->server);
     Py_VISIT(self->context);
+    Py_VISIT(self->route_contexts);
     Py_VISIT(self->tls);
     return 0;
 }
@@ -155,6 +156,7 @@ static int service_clear(pnl_service *self)
 {
     Py_CLEAR(self->server);
     Py_CLEAR(self->context);
+    Py_CLEAR(self->route_contexts);
     Py_CLEAR(self->tls);
     Py_CLEAR(self->loop);
     return 0;

@@ -10,6 +10,7 @@ struct pnl_service {
     PyObject_HEAD
     pnl_loop *loop;
     PyObject *server, *context;
+    PyObject *route_contexts; /* tracing's, or NULL */
     PyObject *tls;     /* NULL, None, or the settings for each connection */
     pnl_action accept; /* (loop, the service, the wire) */
     pnl_link wires;

@@ -96,7 +96,7 @@ class Events:
             subject = self.subjects[index]
             times = start / 1e6, end / 1e6, (end - start) / 1e6
             since = queued / 1e6 if subject.kind == "job" else None
-            events.append(Event(*subject[:3], *times, since, turn, *subject[3:]))
+            events.append(Event._make((*subject[:3], *times, since, turn, *subject[3:])))
         return sorted(events, key=lambda event: (event.start, -event.end))
 
     def frame(self) -> Any:

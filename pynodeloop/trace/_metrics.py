@@ -145,9 +145,9 @@ def metrics(since: Metrics | None = None) -> Metrics:
 
 
 class Collector:
-    """Offers the metrics of the thread that makes it to Prometheus: `REGISTRY.register(Collector())`.
+    """This thread's metrics for Prometheus: `REGISTRY.register(Collector())`.
 
-    Any thread may collect, so a stalled loop can still be seen. Quantiles cover the last minute or two.
+    Any thread may collect, even during a stall. Quantiles cover the last minute or two.
     """
 
     _WINDOW = 60_000

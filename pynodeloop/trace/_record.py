@@ -100,7 +100,8 @@ class Trace:
             return f"<pre>{html.escape(self.text())}</pre><p>{html.escape(str(error))}</p>"
         # As code, a name is also safe from the notebook's typesetting of $formulas$.
         rows = "".join(
-            f'<tr><td>{time}</td><td style="text-align:left"><code>{html.escape(place)}</code></td></tr>'
+            f'<tr><td>{time}</td><td style="text-align:left">'
+            f"<code>{html.escape(place)}</code></td></tr>"
             for time, place in _text.slowest(events, _SLOWEST_IN_A_NOTEBOOK)
         )
         heading = '<tr><th>longest call</th><th style="text-align:left">callback</th></tr>'

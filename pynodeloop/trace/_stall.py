@@ -75,7 +75,8 @@ class _Sample(NamedTuple):
     @property
     def is_late(self) -> bool:
         """Python code gives the GIL up after one switch interval; a long call in C does not."""
-        return self.delay > 3000 * sys.getswitchinterval()
+        has_moved = self.cpu > 0 or self.state != _WITHOUT_GIL
+        return has_moved and self.delay > 3000 * sys.getswitchinterval()
 
     @property
     def cause(self) -> Cause:
@@ -146,7 +147,7 @@ def _weight(samples: Iterable[_Sample]) -> float:
 
 
 def judge(raw: Raw, threshold: float) -> Stall | None:
-    """None if the watchdog saw little of it: then the whole process stood, and no code is at fault."""
+    """None if the watchdog saw little of it: the whole process stood, and no code is at fault."""
     samples = [_Sample(*sample) for sample in raw.samples or ()]
     seen = _weight(samples)
     if seen < threshold / 4:

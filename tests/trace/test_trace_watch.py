@@ -32,7 +32,7 @@ def innocent():
 
 
 def sleep_holding_the_gil(seconds=LONG):
-    return lambda usleep=ctypes.PyDLL(None).usleep: usleep(int(seconds * 1e6))
+    ctypes.PyDLL(None).usleep(int(seconds * 1e6))
 
 
 def grown_until_slow(work, sizes):
@@ -195,7 +195,7 @@ def test_another_thread_that_holds_the_gil(in_callback):
 
     def hog():
         time.sleep(0.02)
-        sleep_holding_the_gil()()
+        sleep_holding_the_gil()
 
     def wait_for_the_hog():
         if thread.ident and not thread.is_alive():
@@ -234,7 +234,7 @@ def test_a_built_in_as_the_callback_has_a_name_and_no_line():
 def test_the_route_is_named_before_and_after_an_await():
     app = express.App()
     app.get("/plain", lambda req, res: res.send(str(time.sleep(0.15))))
-    app.get("/held", lambda req, res: res.send(str(sleep_holding_the_gil(0.15)())))
+    app.get("/held", lambda req, res: res.send(str(sleep_holding_the_gil(0.15))))
 
     async def child():
         await asyncio.sleep(0.001)

@@ -14,7 +14,7 @@ static pnl_asgi_service *service_of(const connection *self)
 static void invoke(connection *self, pnl_action action, void *target, PyObject *argument)
 {
     pnl_service *service = &self->service->service;
-    pnl_invoke_in_copy(service->loop, service->context, action, target, argument);
+    pnl_invoke_in_copy(service->loop, pnl_http_context(self), action, target, argument);
 }
 
 static PyObject *method_of(pnl_service *service, const char *name)

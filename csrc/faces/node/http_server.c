@@ -88,7 +88,7 @@ static void upgrade(connection *self, const pnl_http_request *head, pnl_http_spa
 
 static void begin_exchange(connection *self, const pnl_http_request *head)
 {
-    PyObject *context = self->service->service.context;
+    PyObject *context = pnl_http_context(self);
     pnl_request *request = pnl_request_new(self, head);
     self->exchange = request ? (PyObject *)pnl_response_new(request) : NULL;
     Py_XDECREF(request);
