@@ -84,14 +84,17 @@ void pnl_guest_resume_woken(pnl_loop *loop)
     while (loop->halt == NULL && loop->guest.woken.count > 0) {
         if (set_in_turn(loop, false) == 0) {
             loop->turning = false;
+            pnl_trace_phase(loop, PNL_PHASE_OUTSIDE); /* a cell's own code is no stall */
             pnl_run_next(loop, &loop->guest.woken);
             loop->turning = true;
         }
         if (PyErr_Occurred() || pnl_loop_check(loop) < 0 || pnl_guest_find_host(loop) < 0 ||
-            set_in_turn(loop, true) < 0)
+            set_in_turn(loop, true) < 0) {
             end_turn_early(loop);
-        else
+        } else {
+            pnl_trace_phase(loop, PNL_PHASE_POLL);
             pnl_checkpoint(loop);
+        }
     }
 }
 
@@ -172,11 +175,11 @@ static PyObject *visit(PyObject *module, PyObject *object)
     if (pnl_loop_check(loop) < 0 || pnl_guest_find_host(loop) < 0 || set_in_turn(loop, true) < 0)
         return NULL;
     PyObject *error = take_turns(loop) < 0 ? PyErr_GetRaisedException() : NULL;
+    pnl_trace_phase(loop, PNL_PHASE_OUTSIDE);
     if (!loop->running) { /* a Task of the host's has closed the loop, or given it away */
         Py_XDECREF(error);
         Py_RETURN_NONE;
     }
-    pnl_trace_phase(loop, PNL_PHASE_OUTSIDE);
     int status = set_in_turn(loop, false);
     if (status == 0 && !pnl_loop_inherited(loop))
         status = park(loop);

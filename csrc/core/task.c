@@ -1,6 +1,7 @@
 #include "core/task.h"
 
 #include "base/errors.h"
+#include "base/import.h"
 #include "core/guest.h"
 
 /* The done callback of a task that outlived its first step. */
@@ -119,14 +120,24 @@ PyObject *pnl_task_start_now(pnl_loop *loop, PyObject *coroutine)
     }
     PyObject *context = PyContext_CopyCurrent();
     PyObject *task = context ? type->tp_alloc(type, 0) : NULL;
+    PyObject *stand_in = NULL;
+    if (PNL_TRACING && task != NULL && loop->guest.host != NULL &&
+        (stand_in = pnl_call_python("pynodeloop.trace._hosted", "HostedCoroutine", "(OO)", loop,
+                                    coroutine)) == NULL)
+        Py_CLEAR(task);
+    if (task == NULL) {
+        Py_XDECREF(context);
+        return NULL;
+    }
     pnl_span span;
     pnl_span_begin(&span, coroutine);
-    if (task != NULL && start(loop, task, coroutine, context) < 0) {
+    if (start(loop, task, stand_in ? stand_in : coroutine, context) < 0) {
         if (pnl_is_exit(PyErr_Occurred()))
             mark_retrieved(task);
         Py_CLEAR(task);
     }
     pnl_span_end(&span);
+    Py_XDECREF(stand_in);
     Py_XDECREF(context);
     return task;
 }

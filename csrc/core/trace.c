@@ -69,6 +69,8 @@ void pnl_trace_enter_phase(pnl_loop *loop, pnl_phase phase)
             return;
         }
     }
+    if (phase == PNL_PHASE_OUTSIDE && loop->guest.host != NULL)
+        phase = PNL_PHASE_WAIT; /* the host waits for it */
     bool tells = phase == PNL_PHASE_POLL || phase == PNL_PHASE_BETWEEN;
     if (monitor->watchdog != NULL && tells)
         pnl_watchdog_tell(monitor, loop);

@@ -124,6 +124,33 @@ static PyObject *trace_monitor(PyObject *module, PyObject *Py_UNUSED(ignored))
     return Py_XNewRef(pnl_monitor_get(pnl_state_of(module)));
 }
 
+static PyObject *trace_step(PyObject *module, PyObject *args)
+{
+    pnl_loop *loop;
+    PyObject *coroutine, *method, *arguments;
+    if (!PyArg_ParseTuple(args, "O!OOO!", pnl_state_of(module)->types.Loop, &loop, &coroutine,
+                          &method, &PyTuple_Type, &arguments))
+        return NULL;
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (!PNL_TRACING || monitor == NULL || !loop->open || pnl_loop_inherited(loop) ||
+        !pthread_equal(loop->owner, pthread_self()) || pnl_phase_works(monitor->phase))
+        return PyObject_Call(method, arguments, NULL);
+    pnl_trace_enter_phase(loop, PNL_PHASE_CHECK);
+    monitor->source = "asyncio";
+    monitor->phase_used = true;
+    pnl_span span;
+    pnl_span_begin(&span, coroutine);
+    PyObject *result = PyObject_Call(method, arguments, NULL);
+    PyObject *error = PyErr_GetRaisedException();
+    pnl_span_end(&span);
+    pnl_trace_enter_phase(loop, PNL_PHASE_OUTSIDE);
+    /* This rouses the loop, whose next turn tells of a stall. */
+    if (monitor->watchdog != NULL && pnl_loop_check(loop) < 0)
+        PyErr_Clear();
+    PyErr_SetRaisedException(error);
+    return result;
+}
+
 static PyMethodDef methods[] = {
     {"read", PNL_METHOD(monitor_read), METH_NOARGS, "The counters, for any thread."},
     {0},
@@ -137,6 +164,8 @@ static PyType_Spec spec = {
 };
 
 static PyMethodDef functions[] = {
+    {"trace_step", trace_step, METH_VARARGS,
+     "Call method(*args), a step of the coroutine, as the work of a guest loop."},
     {"trace_monitor", trace_monitor, METH_NOARGS,
      "This thread's monitor. From the first call on, every loop is measured."},
     {0},

@@ -22,7 +22,7 @@ _RUNTIME = (_PACKAGE, asyncio.__path__[0] + os.sep)
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 # The frames that call these take the loop's turns, so what lies outside them is not the callback's.
-_TURNS = frozenset({"_run_once"})
+_TURNS = frozenset({"_run_once", "visit", "trace_step"})
 _EXPLANATIONS: dict[Cause, str] = {
     "python": "Python code",
     "blocking": "a blocking call",
