@@ -19,6 +19,9 @@ VARIABLE = "PYNODELOOP_WORKER"
 worker_id = 0
 """This worker's number, or 0."""
 
+is_leaving = False
+"""Whether `disconnect` has been called, here or in the primary."""
+
 _line = -1
 _owner = 0
 _asking = threading.Lock()
@@ -63,7 +66,7 @@ def join() -> None:
     spares = map(_spare_reader, (1, 2)) if is_piped else ()
     _native.set_exit_deadline(_shutdown.timeout(), _line, *spares)
     atexit.register(_end_children_if_orphaned)
-    tell("online")
+    tell("online", pid=_owner)
     if _channel.exists() and threading.current_thread() is threading.main_thread():
         process_events.on("internalMessage", _obey)
         _channel.get_channel()
@@ -87,10 +90,6 @@ def _end_children_if_orphaned() -> None:
     if exists() and is_orphan and os.getsid(0) == _owner:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         os.killpg(_owner, signal.SIGTERM)
-
-
-is_leaving = False
-"""Whether `disconnect` has been called, here or in the primary."""
 
 
 def disconnect() -> None:

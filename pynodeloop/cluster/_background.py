@@ -6,8 +6,8 @@ import codecs
 import concurrent.futures
 import contextlib
 import contextvars
-import errno
 import os
+import queue
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -15,9 +15,10 @@ from typing import Any, Self
 
 from .. import _notebook, _shutdown
 from .._compat import running_asyncio_loop
+from .._cpus import usable_cpus
 from .._errors import coded
 from .._loop import Loop
-from .._native import Address, Promise, set_interval
+from .._native import Address, Promise, next_tick, set_interval
 from .._run import get_loop, run
 from .._shipping import Shipment
 from ..net._bind import Options
@@ -65,7 +66,7 @@ class Cluster:
         self._lock = threading.Lock()
         self._loop: Loop | None = None
         self._addresses: list[Address | str] = []
-        self._let_go: Callable[[], None] = lambda: None
+        self._ties = contextlib.ExitStack()  # to the caller's loop
         self._caller = threading.current_thread()
         made: concurrent.futures.Future[None] = concurrent.futures.Future()
         # In a notebook, the context says which cell the output belongs to.
@@ -132,7 +133,7 @@ class Cluster:
         self._begin_stop()
         self._thread.join()
         if threading.current_thread() is self._caller:
-            self._let_go()
+            self._ties.close()
 
     close = stop
 
@@ -164,9 +165,9 @@ class Cluster:
     ) -> None:
         try:
             self._group = Group(shipment.spawn, stdio="pipe", **options)
-            self._group._ports.open = self._open_sockets
             self._group.on("fork", lambda worker: [_Relay(worker, n) for n in ("stdout", "stderr")])
             self._group.on("errored", self._on_errored)
+            self._group.on("exit", lambda: next_tick(self._end_if_over))
             self._hold = set_interval(id, 2**31 - 1, None)
             self._loop = get_loop()
         except BaseException as error:
@@ -183,28 +184,33 @@ class Cluster:
 
     def _on_errored(self, worker: Worker) -> None:
         print(f"cluster: worker {worker.instance} keeps ending, and is given up", file=sys.stderr)
-        if self._group.state == "errored":
+
+    def _end_if_over(self) -> None:
+        if self._group.state in ("errored", "stopped"):
             self._begin_stop()
 
-    def _open_sockets(self, place: Place, options: Options) -> Listening:
-        """To run a notebook's cell again is to ask for its cluster to be replaced."""
-        try:
-            return open_sockets(place, options)
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE or not _notebook.in_kernel():
-                raise
-            earlier = [each for each in _running if each is not self and each._is_at(place)]
-            if not earlier:
-                raise
-        for each in earlier:
-            each.stop()
-        where = place.path or f"port {place.port}"
-        print(f"cluster: replaced the earlier cluster on {where}", file=sys.stderr)
-        return open_sockets(place, options)
+    def _start(self) -> None:
+        """Only the caller's thread can close a notebook's earlier server, so it stands by."""
+        wanted: queue.SimpleQueue[int | str | None] = queue.SimpleQueue()
+        freed = threading.Semaphore(0)
 
-    def _is_at(self, place: Place) -> bool:
-        held = [each if isinstance(each, str) else each.port for each in self._addresses]
-        return (place.path or place.port) in held
+        def open_when_free(place: Place, options: Options) -> Listening:
+            wanted.put(place.path or place.port)
+            freed.acquire()
+            return open_sockets(place, options)
+
+        try:
+            self._group._ports.open = open_when_free
+            started = self._submit(self._group.start)
+            started.add_done_callback(lambda _: wanted.put(None))
+            while (place := wanted.get()) is not None:
+                _notebook.free_place(place)
+                freed.release()
+        finally:
+            self._group._ports.open = open_sockets
+            freed.release()
+        started.result()
+        self._addresses = self._group.addresses
 
     def _submit(
         self, action: Callable[[], object], *, is_last: bool = False
@@ -235,18 +241,16 @@ class Cluster:
         self._begin_stop()
         await asyncio.shield(asyncio.wrap_future(self._ended))
 
-    def _hold_caller(self) -> None:
-        """In a script it is like a server: it keeps the loop alive, and drains at SIGTERM."""
-        if _notebook.in_kernel() or not isinstance(running_asyncio_loop(), Loop | None):
-            return
-        leave_shutdown = _shutdown.enlist(self._stop_soon)
-        timer = set_interval(lambda: self._ended.done() and self._let_go(), _HOLD_CHECK)
-
-        def let_go() -> None:
-            timer.close()
-            leave_shutdown()
-
-        self._let_go = let_go
+    def _join_caller(self) -> None:
+        """It is like a server: it keeps a script alive, drains at SIGTERM, and gives way to a cell."""
+        if _notebook.in_kernel():
+            for address in self._addresses:
+                place = address if isinstance(address, str) else address.port
+                self._ties.callback(_notebook.hold_place(place, self.stop, to_any_cell=True))
+        elif isinstance(running_asyncio_loop(), Loop | None):
+            self._ties.callback(_shutdown.enlist(self._stop_soon))
+            timer = set_interval(lambda: self._ended.done() and self._ties.close(), _HOLD_CHECK)
+            self._ties.callback(timer.close)
 
 
 def start(
@@ -262,16 +266,16 @@ def start(
     are `Group`'s. What the workers print goes to `sys.stdout` and `sys.stderr`. If one fails to
     start, none is left, and a `StartError` is raised.
     """
-    count = check_count(len(os.sched_getaffinity(0)) if workers is None else workers)
+    count = check_count(usable_cpus() if workers is None else workers)
     options = {"must_listen": True, **options, "env": {**os.environ, **(env or {})}}
     cluster = Cluster(Shipment(fn), {**options, "workers": count})
     try:
         with _notebook.interruptible():
-            cluster._change(cluster._group.start)
+            cluster._start()
     except BaseException:
         cluster.stop()
         raise
-    cluster._hold_caller()
+    cluster._join_caller()
     return cluster
 
 

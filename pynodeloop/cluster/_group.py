@@ -115,7 +115,7 @@ class Group(EventEmitter):
         min_uptime: float = 10_000,
         max_restarts: int = 6,
     ) -> None:
-        """Set every option anew, for the workers to come. `autorestart` may judge each that ends."""
+        """Set every option anew, for the workers to come. `autorestart` may judge each exit."""
         if not callable(command) and not list_arguments(command, "command"):
             raise invalid_value("command", "a program and its arguments", command)
         self.command, self.cwd, self.env = command, cwd, env
@@ -242,13 +242,13 @@ class Group(EventEmitter):
             self._leave_shutdown()
             self._leave_shutdown = _shutdown.enlist(self.stop)
             _systemd.starting.add(self)
-        must_listen = not is_first and bool(self.addresses)
+        servers = max((len(set(each.addresses)) for each in self.workers), default=0)
         fresh: list[Worker] = []
         waits = []
         try:
             for instance in instances:
                 fresh.append(self._fork(instance))
-                waits.append(self._readiness.wait(fresh[-1], must_listen))
+                waits.append(self._readiness.wait(fresh[-1], 0 if is_first else servers))
                 waits[-1].catch(lambda: None)  # a later fork may fail first
                 if is_first:
                     instance.worker = fresh[-1]
@@ -265,6 +265,7 @@ class Group(EventEmitter):
             self._ports.close_unused()
             if self._stops != stops:
                 raise StartError("the group was stopped") from None
+            self._rest_if_over("errored")
             raise
         await self._take_over(instances, fresh)
 
@@ -361,9 +362,12 @@ class Group(EventEmitter):
         has_failed = is_wanted or worker.process.exit_code != 0
         if has_failed:
             _native.next_tick(self.emit, "errored", worker)
+        self._rest_if_over("errored" if has_failed else "stopped")
+
+    def _rest_if_over(self, state: str) -> None:
         is_over = all(each.state == "dead" for each in (*self._living, *self.workers))
         if is_over and not any(each.timer for each in self._instances):
-            self._come_to_rest("errored" if has_failed else "stopped")
+            self._come_to_rest(state)
 
     def _restart(self, instance: _Instance, last: Worker) -> None:
         instance.timer = None
@@ -373,4 +377,4 @@ class Group(EventEmitter):
             self._plan_restart(instance, last)
             return
         instance.starts += 1
-        self._readiness.wait(worker, False).catch(lambda: self._retire([worker]))
+        self._readiness.wait(worker).catch(lambda: self._retire([worker]))

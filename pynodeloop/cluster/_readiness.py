@@ -38,10 +38,10 @@ class Readiness(NamedTuple):
     listen_timeout: float
     ready_timeout: float
 
-    def wait(self, worker: Worker, must_listen: bool) -> Promise[Any]:
-        """Resolve once the worker is ready, or reject with a `StartError`."""
+    def wait(self, worker: Worker, servers: int = 0) -> Promise[Any]:
+        """Resolve once it is ready, or reject with a `StartError`. Its forerunner had `servers`."""
         promise, resolve, reject = Promise.with_resolvers()
-        needs_a_sign = self.wait_ready or self.must_listen or must_listen
+        needs_a_sign = self.wait_ready or self.must_listen or servers > 0
         awaited = 'call process.send("ready")' if self.wait_ready else "listen"
 
         def end_waiting() -> None:
@@ -67,22 +67,28 @@ class Readiness(NamedTuple):
             else:
                 succeed()
 
-        def on_running() -> None:
+        def succeed_after(delay: float) -> None:
             nonlocal timer
             timer.close()
-            timer = set_timeout(succeed, min(_QUIET_RUN, self.listen_timeout))
+            timer = set_timeout(succeed, delay)
+
+        def on_listening() -> None:
+            if len(worker.addresses) >= servers:
+                succeed()
+            else:  # the others may be slower, or the new code may have none
+                succeed_after(self.listen_timeout)
 
         listeners: dict[str, Any] = {"exit": on_exit}
         if self.wait_ready:
             listeners["message"] = lambda message: message == "ready" and succeed()
         else:
-            listeners["listening"] = succeed
+            listeners["listening"] = on_listening
         if needs_a_sign:
             late = f"a worker did not {awaited} within {self.ready_timeout:g} ms"
             timer = set_timeout(fail, self.ready_timeout, late)
         else:
             timer = set_timeout(succeed, self.listen_timeout)
-            listeners["_running"] = on_running
+            listeners["_running"] = lambda: succeed_after(min(_QUIET_RUN, self.listen_timeout))
         for event, listener in listeners.items():
             worker.on(event, listener)
         return promise

@@ -68,6 +68,8 @@ class Worker(EventEmitter):
         self._secure_ports: set[int] = set()
         self._ports = ports
         self._supervised = supervised
+        self._is_wrapped = False  # by a shell or a launcher, which may pass no signal on
+        self._kill_time = 0.0
         self._tail = b""
         self._questions: dict[int, _native.Deferred] = {}
         self._serials = itertools.count()
@@ -152,7 +154,8 @@ class Worker(EventEmitter):
         if self._timer is None and not self.is_dead():
             self.exited_after_disconnect = True
             self._timer = set_timeout(self._signal_all, timeout, signals.SIGKILL)
-            if self.state == "none":  # perhaps a shell, which would pass nothing on
+            self._kill_time = time.monotonic() + timeout / 1000
+            if self.state == "none" or self._is_wrapped:
                 self._signal_all(_signal_number(signal))
             else:
                 self.process.kill(signal)
@@ -219,7 +222,8 @@ class Worker(EventEmitter):
                 if self.state == "online":
                     self.state = "listening"
                 self.emit("listening", self.addresses[-1])
-            case ["online", _]:
+            case ["online", {"pid": pid}]:
+                self._is_wrapped = pid != self.pid
                 self._come_online()
             case ["running", _]:
                 self.emit("_running")
@@ -269,6 +273,8 @@ class Worker(EventEmitter):
         self.emit("exit", self.process.exit_code, self.process.signal_code)
 
     def _end_leftovers(self, number: int, deadline: float) -> None:
+        if self._is_wrapped and self.is_connected() and time.monotonic() < self._kill_time:
+            deadline = time.monotonic() + _LEFTOVER_GRACE  # the real worker is still draining
         if self._signal_all(number) and number != signals.SIGKILL:
             number = signals.SIGKILL if time.monotonic() > deadline else 0
             set_timeout(self._end_leftovers, _LEFTOVER_CHECK, number, deadline)

@@ -47,7 +47,8 @@ class WebSocketServer(EventEmitter):
         if handle_protocols is not None:
             _native.check_callback(handle_protocols, "handle_protocols", 2, "(protocols, req)")
         self.path = path
-        self._clients: dict[WebSocket, Callable[[], None]] = {}  # each with its way out of a drain
+        self._clients: set[WebSocket] = set()
+        self._leave_shutdown: Callable[[], None] = lambda: None
         self._settings = Settings(max_payload, close_timeout, auto_pong)
         self._verify_client = verify_client
         self._handle_protocols = handle_protocols
@@ -121,9 +122,9 @@ class WebSocketServer(EventEmitter):
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self.close()
-        for client in self.clients:
-            client._leave(_closing.GOING_AWAY)
-            if error_type is not None:
+        self._dismiss_clients()
+        if error_type is not None:
+            for client in self.clients:
                 client.terminate()
 
     async def __aenter__(self) -> Self:
@@ -144,11 +145,19 @@ class WebSocketServer(EventEmitter):
             self.emit("error", error)
 
     def _remember(self, client: WebSocket) -> None:
-        self._clients[client] = _shutdown.enlist(lambda: client._leave(_closing.GOING_AWAY))
+        if not self._clients or _shutdown.has_begun():  # a latecomer must be dismissed too
+            self._leave_shutdown()
+            self._leave_shutdown = _shutdown.enlist(self._dismiss_clients)
+        self._clients.add(client)
+
+    def _dismiss_clients(self) -> None:
+        for client in self.clients:
+            client._leave(_closing.GOING_AWAY)
 
     def _forget(self, client: WebSocket) -> None:
-        if client in self._clients:
-            self._clients.pop(client)()
+        self._clients.discard(client)
+        if not self._clients:
+            self._leave_shutdown()
         self._close_if_empty()
 
     def _close_if_empty(self) -> None:

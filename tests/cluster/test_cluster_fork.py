@@ -27,7 +27,8 @@ def test_events_come_in_node_s_order(run_script, leave):
         else:
             net.create_server().listen(0)
             facts = [cluster.worker.id, process.env.COLOUR, process.argv[2:]]
-            process.on("message", lambda n: process.send(facts) if n else cluster.worker.disconnect())
+            me = cluster.worker
+            me.on("message", lambda n: me.send(facts) if n else me.disconnect())
         """,
         "argument",
     )

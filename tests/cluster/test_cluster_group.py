@@ -118,9 +118,11 @@ def test_a_script_that_never_listens_can_be_scaled_stopped_and_started_again(gro
     source = "import pynodeloop as node\nnode.set_interval(id, 1000, 0)"
 
     async def main():
-        async with group_of(source) as group:
+        async with group_of(source, listen_timeout=100) as group:
             await group.scale(2)
-            answers = [await each.ask("os:getenv", "NODE_APP_INSTANCE") for each in group.workers]
+            answers = await node.Promise.all(
+                [each.ask("os:getenv", "NODE_APP_INSTANCE", timeout=40_000) for each in group.workers]
+            )
             assert answers == ["0", "1"]
             await (await group.stop()).scale(1)
             assert [worker.is_dead() for worker in group.workers] == [True]
@@ -151,5 +153,28 @@ def test_a_unix_socket_outlives_a_reload_and_goes_with_the_group(group_of, tmp_p
             assert (tmp_path / "s").stat().st_ino == inode
             assert group.addresses == [str(tmp_path / "s")]
         assert not (tmp_path / "s").exists()
+
+    node.run(main())
+
+
+def test_a_worker_behind_a_shell_drains(tmp_path):
+    hook = "\nimport time, pynodeloop\npynodeloop.process.on('shutdown', lambda: %s)"
+    script = write_script(tmp_path, PID_SERVER + hook % "(time.sleep(1.3), print('finished'))")
+    command = ["sh", "-c", '"$@"; true', "sh", *cluster.script_command(script)]
+    group = cluster.Group(command, stdio="pipe", must_listen=True)
+    node.run(group.start().then(lambda: group.stop()))
+    assert group.workers[0].last_output.endswith("finished\n")
+
+
+def test_a_reload_waits_for_as_many_servers_as_there_were(group_of):
+    later = "import pynodeloop as node\nawait node.sleep(300)\nhttp.create_server().listen(0)"
+
+    async def main():
+        async with group_of(PID_SERVER + later, listen_timeout=60_000) as group:
+            while len(group.addresses) < 2:
+                await events.once(group, "listening")
+            before = group.addresses
+            await group.reload()
+            assert group.addresses == before
 
     node.run(main())

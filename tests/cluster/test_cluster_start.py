@@ -117,7 +117,7 @@ def test_output_environment_questions_and_tls(capsys, credentials):
     with cluster.start(serve, workers=2, env={"COLOUR": "red"}) as group:
         assert group.url.startswith("https://")
         assert group.ask("os:getpid") == group.pids
-        with pytest.raises(RuntimeError, match="math domain|nonnegative"):
+        with pytest.raises(RuntimeError, match=r"math domain|nonnegative"):
             group.ask("math:sqrt", -1)
     assert sorted(capsys.readouterr().out.splitlines()) == ["é 0 red True", "é 1 red True"]
     with pytest.raises(RuntimeError, match="stopped"):

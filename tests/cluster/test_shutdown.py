@@ -136,7 +136,7 @@ def test_under_plain_python(run_script, runner):
 def test_a_bad_timeout_is_named(monkeypatch):
     monkeypatch.setenv("PYNODELOOP_SHUTDOWN_TIMEOUT", "5s")
     server = net.create_server()
-    with pytest.raises(ValueError, match="PYNODELOOP_SHUTDOWN_TIMEOUT.*'5s'"):
+    with pytest.raises(ValueError, match=r"PYNODELOOP_SHUTDOWN_TIMEOUT.*'5s'"):
         server.listen(0)
     assert not server.listening
     node.run()

@@ -236,3 +236,32 @@ def test_a_pool_outlives_an_interrupt_and_explains_a_cells_mistakes(kernel):
     )
     assert kernel.run("pool.run(lambda: lock)") == "DataCloneError"
     kernel.run("await pool.close()")
+
+
+def test_a_cluster_in_a_kernel(tmp_path, port):
+    def start(answer):
+        return (
+            "from pynodeloop import cluster\n"
+            f"def serve(): print('up'); {serving(answer, port)}"
+            "group = cluster.start(serve, workers=1)"
+        )
+
+    with contextlib.closing(Kernel(tmp_path)) as kernel:
+        kernel.run(serving("plain", port))
+        for answer in "first", "second":
+            cell = kernel.begin(start(answer))
+            assert "replaced" in kernel.finish(cell)
+            kernel.expect(cell, "up")
+            assert get(port) == answer
+        pids = kernel.run("group.pids")
+        cell = kernel.begin("print('asleep', flush=True); time.sleep(60)")
+        kernel.expect(cell, "asleep")
+        kernel.manager.interrupt_kernel()
+        assert "KeyboardInterrupt" in kernel.finish(cell)
+        assert (kernel.run("group.pids"), get(port)) == (pids, "second")
+        assert kernel.run("cluster.fork()") == "RuntimeError"
+    deadline = time.monotonic() + PATIENCE
+    with pytest.raises(ConnectionRefusedError):  # noqa: PT012
+        while time.monotonic() < deadline:
+            with contextlib.suppress(ConnectionResetError):
+                get(port)
