@@ -46,7 +46,9 @@ def _key_of(place: int | str) -> tuple[object, int | str]:
     return _native.current_loop(), os.path.abspath(str(place)) if is_file else place
 
 
-def hold_place(place: int | str, give_way: Callable[[], object], *, to_any_cell: bool = False) -> Callable[[], object]:
+def hold_place(
+    place: int | str, give_way: Callable[[], object], *, to_any_cell: bool = False
+) -> Callable[[], object]:
     """Note a cell's server on a port or path, until the function returned is called."""
     if not in_kernel():
         return lambda: None

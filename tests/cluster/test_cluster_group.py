@@ -121,7 +121,10 @@ def test_a_script_that_never_listens_can_be_scaled_stopped_and_started_again(gro
         async with group_of(source, listen_timeout=100) as group:
             await group.scale(2)
             answers = await node.Promise.all(
-                [each.ask("os:getenv", "NODE_APP_INSTANCE", timeout=40_000) for each in group.workers]
+                [
+                    each.ask("os:getenv", "NODE_APP_INSTANCE", timeout=40_000)
+                    for each in group.workers
+                ]
             )
             assert answers == ["0", "1"]
             await (await group.stop()).scale(1)
