@@ -98,7 +98,12 @@ def disconnect() -> None:
     if not is_leaving:
         is_leaving = True
         tell("leaving")
-        _shutdown.drain().then(lambda: _channel.is_connected() and _channel.disconnect())
+        _shutdown.drain().then(_close_channel)
+
+
+def _close_channel() -> None:
+    if _channel.is_connected():
+        _channel.disconnect()
 
 
 def _on_disconnect() -> None:

@@ -135,21 +135,26 @@ def drain() -> Promise[Any]:
 def _run() -> None:
     _systemd.notify("STOPPING=1")
     overdue = Promise.with_resolvers()
-    set_timeout(overdue.resolve, timeout() * _SHARE_FOR_DRAINING, [])
-    set_timeout(id, timeout(), None)  # a listener may wait for something that holds no loop
-    Promise.race([drain(), overdue.promise]).then(_finish)
-
-
-def _finish(earlier_failures: list[bool]) -> None:
-    def call_listeners() -> Promise[Any]:
-        return Promise.all([_attempt(step) for step in process_events.listeners("shutdown")])
+    timers = [
+        set_timeout(overdue.resolve, timeout() * _SHARE_FOR_DRAINING, []),
+        set_timeout(id, timeout(), None),  # a listener may wait for something that holds no loop
+    ]
 
     def leave(failures: list[bool]) -> None:
+        for timer in timers:
+            timer.close()
         # Not process.exit(): run() is to cancel its main task, so that that can clean up too.
-        _native.set_immediate(sys.exit, int(any([*earlier_failures, *failures])))
+        _native.set_immediate(sys.exit, int(any(failures)))
+
+    Promise.race([drain(), overdue.promise]).then(_finish).then(leave)
+
+
+def _finish(failures: list[bool]) -> Promise[Any]:
+    def call_listeners() -> Promise[Any]:
+        return Promise.all([*failures, *map(_attempt, process_events.listeners("shutdown"))])
 
     cuts = [_attempt(member.cut) for member in _members().values() if member.cut]
-    Promise.all(cuts).then(call_listeners).then(leave)
+    return Promise.all(cuts).then(call_listeners)
 
 
 def _on_new_listener(event: Hashable) -> None:

@@ -242,15 +242,19 @@ class Cluster:
         await asyncio.shield(asyncio.wrap_future(self._ended))
 
     def _join_caller(self) -> None:
-        """It is like a server: it keeps a script alive, drains at SIGTERM, and gives way to a cell."""
+        """Like a server, it keeps a script alive, drains at SIGTERM, and gives way to a cell."""
         if _notebook.in_kernel():
             for address in self._addresses:
                 place = address if isinstance(address, str) else address.port
                 self._ties.callback(_notebook.hold_place(place, self.stop, to_any_cell=True))
         elif isinstance(running_asyncio_loop(), Loop | None):
             self._ties.callback(_shutdown.enlist(self._stop_soon))
-            timer = set_interval(lambda: self._ended.done() and self._ties.close(), _HOLD_CHECK)
+            timer = set_interval(self._let_go_if_ended, _HOLD_CHECK)
             self._ties.callback(timer.close)
+
+    def _let_go_if_ended(self) -> None:
+        if self._ended.done():
+            self._ties.close()
 
 
 def start(

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._native import Promise, set_timeout
+from .._native import Promise, Timeout, set_timeout
 from ._worker import Worker
 
 _QUIET_RUN = 500  # of a loop that listens on nothing
@@ -44,6 +44,8 @@ class Readiness(NamedTuple):
         needs_a_sign = self.wait_ready or self.must_listen or servers > 0
         awaited = 'call process.send("ready")' if self.wait_ready else "listen"
 
+        timer: Timeout
+
         def end_waiting() -> None:
             timer.close()
             for event, listener in listeners.items():
@@ -80,7 +82,7 @@ class Readiness(NamedTuple):
 
         listeners: dict[str, Any] = {"exit": on_exit}
         if self.wait_ready:
-            listeners["message"] = lambda message: message == "ready" and succeed()
+            listeners["message"] = lambda message: succeed() if message == "ready" else None
         else:
             listeners["listening"] = on_listening
         if needs_a_sign:
