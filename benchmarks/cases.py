@@ -10,6 +10,7 @@ from benchmarks.client_cases import CLIENT_CASES
 from benchmarks.cluster_cases import CLUSTER_CASES
 from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
+from benchmarks.guest_cases import GUEST_CASES
 from benchmarks.launch import libuv, node, ours, python
 from benchmarks.load_cases import LOAD_CASES
 from benchmarks.manager_cases import MANAGER_CASES
@@ -120,6 +121,7 @@ CASES = [
     file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB),
     file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB),
 
+    *GUEST_CASES,
     *FS_CASES,
     *STDIO_CASES,
     *TEXT_CASES,
