@@ -20,7 +20,7 @@ except ImportError:  # Python can be built without it; the terminal's own editin
 HISTORY_LENGTH = 1000
 CANCELLED = "\x03"
 _CHARACTERS = 6  # of termios's attributes
-_BUSY_AFTER_SECONDS = 0.25
+_BUSY_AFTER_WAITS, _WAIT_SECONDS = 25, 0.01
 
 
 def _history_path() -> str:
@@ -101,7 +101,9 @@ class Prompt:
             line.set_exception(error)
         else:
             line.set_result(typed)
-            if CANCELLED in typed and not taken.wait(_BUSY_AFTER_SECONDS):
+            # Many short waits, since a loaded machine can stop the whole process for one long one.
+            waits = (taken.wait(_WAIT_SECONDS) for _ in range(_BUSY_AFTER_WAITS))
+            if CANCELLED in typed and not any(waits):
                 os.kill(self._pid, signal.SIGINT)  # a callback is holding the loop
 
     def _input(self) -> str:

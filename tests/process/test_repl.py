@@ -1,9 +1,11 @@
 """The REPL, through a pseudo-terminal."""
 
+import os
 import re
 import signal
 import stat
 import subprocess
+import time
 import urllib.request
 
 import pytest
@@ -138,6 +140,23 @@ def test_ctrl_c_twice_on_an_empty_line_exits(repl):
     assert "press Ctrl-C again" in repl.expect(">>> ")
     repl.type(CTRL_C)
     assert (repl.status(), repl.mode()) == (0, repl.first_mode)
+
+
+def test_ctrl_c_is_no_interrupt_because_the_machine_stalled(repl):
+    # The key comes during a callback, which stops the process and returns as soon as it goes on.
+    repl.enter("import os, signal, sys, time")
+    repl.enter("names = lambda: [f.f_code.co_name for f in sys._current_frames().values()]")
+    repl.enter("watch = lambda: any(time.sleep(0.001) or 'wait' in names() for _ in iter(int, 1))")
+    repl.enter("stall = lambda: os.kill(os.getpid(), signal.SIGSTOP)")
+    repl.enter("hold = lambda: (print('hol' + 'ding'), watch(), stall(), time.sleep(0.005))")
+    repl.enter("p = process.on('SIGUSR1', hold)")
+    repl.child.send_signal(signal.SIGUSR1)
+    repl.expect("holding")
+    repl.type("abc" + CTRL_C)
+    os.waitid(os.P_PID, repl.child.pid, os.WSTOPPED)
+    time.sleep(0.3)
+    repl.child.send_signal(signal.SIGCONT)
+    assert "KeyboardInterrupt" not in repl.expect(">>> ")
 
 
 @pytest.mark.parametrize(
