@@ -6,7 +6,7 @@ import contextvars
 import functools
 import weakref
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from . import _native, _notebook, _signals
 from ._compat import _host
@@ -15,16 +15,15 @@ from ._uncaught import of_thread, show_uncaught
 
 _T = TypeVar("_T")
 _Host = asyncio.AbstractEventLoop
+_Hosts = weakref.WeakKeyDictionary[_Host, tuple[int, ...]]
 
 # Queued steps belong to no cell, and another cell's may never run out. A cell's last few fit here.
 _TURNS_FOR_LAST_STEPS = 16
 
 
-def _hosts_of(loop: NativeLoop) -> weakref.WeakKeyDictionary[_Host, tuple[int, ...]]:
+def _hosts_of(loop: NativeLoop) -> _Hosts:
     """Each host that has run the loop, with the descriptors that it still watches."""
-    hosts: weakref.WeakKeyDictionary[_Host, tuple[int, ...]]
-    hosts = vars(loop).setdefault("_hosts", weakref.WeakKeyDictionary())
-    return hosts
+    return cast(_Hosts, vars(loop).setdefault("_hosts", weakref.WeakKeyDictionary()))
 
 
 def join(loop: NativeLoop, host: _Host, descriptors: tuple[int, ...]) -> None:

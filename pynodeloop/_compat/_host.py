@@ -31,7 +31,7 @@ def reentered(host: Any) -> Iterator[None]:
     finally:
         nothing = asyncio.Handle(int, (), host)
         nothing.cancel()
-        host._ready.extendleft([nothing] * counted)
+        host._ready.extend([nothing] * (counted - len(host._ready)))
 
 
 @contextlib.contextmanager

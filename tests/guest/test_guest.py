@@ -276,6 +276,19 @@ def test_a_stock_host_goes_on_during_run():
     asyncio.run(main())
 
 
+def test_runs_with_nothing_to_do_leave_nothing_behind():
+    async def main():
+        host = asyncio.get_running_loop()
+        host.call_soon(int)
+        node.run()
+        queued = len(host._ready)
+        for _ in range(10):
+            node.run()
+        assert len(host._ready) == queued
+
+    asyncio.run(main())
+
+
 def test_cancelling_the_caller_ends_run_and_its_main():
     ended = []
 
