@@ -13,7 +13,7 @@ import pytest
 
 if TYPE_CHECKING:
     from pynodeloop import Loop
-    from pynodeloop.testing import FakeClock
+    from pynodeloop.testing import FakeClock, Harness
 
 _HARNESS: "pytest.StashKey[Harness]" = pytest.StashKey()
 _BODY = pytest.StashKey[Callable[..., Any]]()
