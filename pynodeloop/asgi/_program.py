@@ -10,7 +10,6 @@ from ._config import Config
 from ._failures import log
 
 STARTUP_FAILURE = 3  # uvicorn's exit status
-SPENT = "pynodeloop.asgi: spent"  # a worker's message at limit_max_requests
 
 Step = Callable[[], object]
 

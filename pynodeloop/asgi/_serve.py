@@ -11,12 +11,11 @@ from .. import _primary, _shutdown, get_loop, run, trace
 from .._compat import running_asyncio_loop
 from .._native import Promise
 from .._run import _cut_short
-from ..process import _channel
 from . import _app, _logging
 from ._config import Config, SetupError, checking
 from ._failures import log
 from ._lifespan import LifespanError
-from ._program import SPENT, STARTUP_FAILURE, announce, listening_for
+from ._program import STARTUP_FAILURE, announce, listening_for
 from ._server import Server
 
 _TIME_FOR_HOOKS = 10  # seconds
@@ -118,7 +117,7 @@ def _run_to_end(main: Coroutine[Any, Any, int]) -> None:
 
 
 async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: bool) -> int:
-    """`is_ours` says that this is a worker of `serve`, which announces and replaces it."""
+    """`is_ours` says that this is a worker of `serve`, which announces the address."""
     server = Server(app, **options)
     log.info("Started server process [%d]", os.getpid())
     starting = asyncio.create_task(server._start())
@@ -135,8 +134,8 @@ async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: b
 
     def on_spent() -> None:
         log.info("Maximum request limit exceeded. Terminating process.")
-        if is_ours and not config.reload:
-            _channel.get_channel().send(SPENT, lambda _: None)
+        if _primary.exists():
+            _primary.tell("spent")  # it goes on until its successor is ready
         else:
             end()
 

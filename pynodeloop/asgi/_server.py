@@ -42,7 +42,7 @@ def _claiming(path: str) -> Iterator[None]:
 class Server:
     """Serves an app on the running loop, for tests, notebooks and programs that do more.
 
-    It takes the keywords of `serve`, but leaves logging, `env_file` and workers to its caller.
+    It takes the keywords of `serve`, but ignores those that concern the whole process.
     `async with` starts and closes it.
     """
 

@@ -16,7 +16,7 @@ from ..net._bind import Options
 from ..net._listening import Listening, Place, open_descriptor, open_sockets
 from ._config import Config, checking
 from ._failures import log
-from ._program import SPENT, STARTUP_FAILURE, announce, listening_for
+from ._program import STARTUP_FAILURE, announce, listening_for
 
 _INHERITED = "inherited.invalid"  # the host by which a worker asks for the socket of `fd`
 
@@ -52,8 +52,7 @@ class Supervisor:
             autorestart=not config.reload,
         )
         self._group._ports.open = self._open
-        self._group.on("message", self._on_message).on("exit", self._on_exit)
-        self._group.on("errored", self._on_errored)
+        self._group.on("exit", self._on_exit).on("errored", self._on_errored)
         self._kept: dict[Place, Listening] = {}
         self._announced = False
         self._stop = asyncio.Event()
@@ -143,10 +142,6 @@ class Supervisor:
                 log.error("The workers go on as they were: %s", error)
 
         change.catch(on_failure)
-
-    def _on_message(self, worker: Worker, message: object) -> None:
-        if message == SPENT and worker in self._group.workers:
-            self._change(self._group.reload([worker]))
 
     def _on_exit(self, worker: Worker, code: int | None, signal: str | None) -> None:
         if worker.ready and not worker.exited_after_disconnect:

@@ -336,6 +336,7 @@ class Group(EventEmitter):
         for event in (*_RELAYED, "ready"):
             worker.on(event, functools.partial(self.emit, event, worker))
         worker.on("exit", functools.partial(self._on_exit, worker))
+        worker.on("_spent", lambda: self.reload([worker]).catch(lambda: None))
         _native.next_tick(self.emit, "fork", worker)
         return worker
 

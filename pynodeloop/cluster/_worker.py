@@ -227,6 +227,9 @@ class Worker(EventEmitter):
                 self._come_online()
             case ["running", _]:
                 self.emit("_running")
+            case ["spent", _]:  # it asks to be replaced, which only a Group does
+                if not self.emit("_spent"):
+                    self.kill()
             case ["leaving", _]:
                 self.exited_after_disconnect = True
 
