@@ -16,8 +16,10 @@ _COLORS: dict[State, str] = {
     "open": _charts.GREEN,
 }
 _HEIGHT = 0.7  # of a lane
-_MOST_BARS = 300  # beyond this they are too thin to tell apart
+_MOST_BARS = 300  # in one lane; beyond this they are too thin to tell apart
 _COLUMNS = 400
+_LOWEST = 0.04  # of a lane, so that a small share still shows
+_TRACK_COLOR = "#f3f4f6"
 _LETTERS_ACROSS = 115
 _THINNEST = 1 / 600  # of the whole, so that no bar vanishes
 
@@ -46,7 +48,8 @@ def _draw_shares(axes: Any, bars: list[Bar], row: int, state: State, events: Eve
     if state == "idle":
         covered = [float(share > 0) for share in covered]
     floor = row + _HEIGHT / 2
-    tops = [floor - _HEIGHT * share for share in covered]
+    tops = [floor - _HEIGHT * (share and max(share, _LOWEST)) for share in covered]
+    axes.axhspan(floor - _HEIGHT, floor, color=_TRACK_COLOR, linewidth=0, zorder=0)
     label = MEANINGS[state] + " (height: share of the time)" * (state == "working")
     axes.stairs(tops, edges, baseline=floor, fill=True, color=_COLORS[state], label=label)
 
@@ -80,10 +83,11 @@ def timeline(events: Events, title: str) -> "Figure":
     figure = _charts.new_figure(title, height=1.9 + 0.36 * len(lanes))
     axes = _charts.add_axes(figure, "time since the recording began (ms)")
     axes.set_title(summary(events), loc="left", fontsize=9)
+    is_crowded = any(len(lane.bars) > _MOST_BARS for lane in lanes)
     for row, lane in enumerate(lanes):
         layers: list[tuple[State, list[Bar]]] = [("idle", lane.rests), (lane.state, lane.bars)]
         for state, bars in layers:
-            if len(bars) > _MOST_BARS:
+            if bars and is_crowded:
                 _draw_shares(axes, bars, row, state, events)
             elif bars:
                 _draw_bars(axes, bars, row, state, events.end - events.start)
