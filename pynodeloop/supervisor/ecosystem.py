@@ -13,6 +13,11 @@ from .spec import Spec
 
 LARGEST = 1024 * 1024
 _MARK = "__at_line_"
+# PM2 reads its JSON as JavaScript, so such files have comments and trailing commas.
+_JSON_EXTRAS = [
+    re.compile(rf'(?P<string>"(?:\\.|[^"\\])*+"?)|{extra}', re.DOTALL)
+    for extra in (r"//[^\n]*|/\*.*?(?:\*/|\Z)", r",(?=\s*+[]}])")
+]
 
 
 class _MalformedError(ValueError):
@@ -30,6 +35,8 @@ def _load_json(text: str) -> object:
             mapping[key] = value
         return mapping
 
+    for extra in _JSON_EXTRAS:
+        text = extra.sub(lambda found: found["string"] or " " + "\n" * found[0].count("\n"), text)
     try:
         return json.loads(text, parse_float=str, object_pairs_hook=unique)
     except json.JSONDecodeError as error:

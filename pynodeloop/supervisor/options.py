@@ -5,6 +5,7 @@ import re
 import reprlib
 import shlex
 import signal
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -47,8 +48,9 @@ def _path(value: object) -> str:
 
 def check_name(value: object) -> str:
     """Return an app's name. It becomes part of file names, tables and log lines."""
-    name = _text(value).strip()
-    if not re.fullmatch(r"\w[\w .@:+-]{0,59}", name) or name.isdigit() or name == "all":
+    name = unicodedata.normalize("NFC", _text(value).strip())
+    unmarked = "".join("x" if unicodedata.category(c)[0] == "M" else c for c in name)
+    if not re.fullmatch(r"\w[\w .@:+-]{0,59}", unmarked) or name.isdigit() or name == "all":
         raise ValueError("up to 60 letters, digits and ._-@:+, and neither a number nor 'all'")
     return name
 

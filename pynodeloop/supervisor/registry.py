@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import itertools
+import unicodedata
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
@@ -37,7 +38,8 @@ class Registry:
     def _select(self, targets: list[str]) -> list[App]:
         chosen: dict[str, App] = {}
         for target in targets:
-            matching = {target: self.apps[target]} if target in self.apps else {}
+            exact = unicodedata.normalize("NFC", target)
+            matching = {exact: self.apps[exact]} if exact in self.apps else {}
             matching = matching or {
                 name: app
                 for name, app in self.apps.items()

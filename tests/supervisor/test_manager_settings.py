@@ -11,10 +11,12 @@ from pynodeloop.supervisor.ecosystem import Ecosystem
 from pynodeloop.supervisor.watch import Watcher
 
 SAME = {
-    "apps.json": """{"apps": [{
+    "apps.json": """{"apps": [{ // the "only" one
+\t/* as PM2
+\t   allows */ "instance_var": "//,]",
 \t"script": "app.py", "args": "-x 'a b'", "instances": "max", "kill_timeout": 5000,
 \t"max_memory_restart": "1G", "watch": true,
-\t"env": {"VERSION": 1.10, "COUNTRY": "NO", "DEBUG": true, "CITY": "Tromsø"}}]}""",
+\t"env": {"VERSION": 1.10, "COUNTRY": "NO", "DEBUG": true, "CITY": "Tromsø",}},]}""",
     "apps.yaml": """
 base: &base {instances: 0, kill_timeout: 1}
 apps:
@@ -58,6 +60,11 @@ def test_every_format_gives_the_same_app(read, name, saved_as):
     assert (app.name, app.args, app.instances, app.watch) == ("app", ["-x", "a b"], 0, ["."])
     assert (app.kill_timeout, app.max_memory_restart) == (5000, 2**30)
     assert app.env == {"VERSION": "1.10", "COUNTRY": "NO", "DEBUG": "true", "CITY": "Tromsø"}
+
+
+def test_a_name_is_the_same_however_its_accents_are_encoded(read):
+    apps = read("a.yml", "- {script: app.py, name: cafe\u0301}\n- {script: app.py, name: सेवा}")
+    assert [app.name for app in apps] == ["caf\u00e9", "सेवा"]
 
 
 def test_the_example():
