@@ -113,7 +113,9 @@ def pm2():
 
 
 def uvicorn():
-    return WithSignals("uvicorn pid_asgi:app --port {port} --no-access-log --lifespan off")
+    """By default it gives a reload up when a new worker needs 5 s, as on a busy machine."""
+    options = "--no-access-log --lifespan off --timeout-worker-healthcheck 30"
+    return WithSignals(f"uvicorn pid_asgi:app --port {{port}} {options}")
 
 
 def gunicorn():
