@@ -31,7 +31,7 @@ def _names(targets: list[str]) -> list[str]:
             names += Ecosystem(target).names()
         else:
             is_script = os.path.isfile(target) and ("/" in target or target.endswith(".py"))
-            names.append(os.path.abspath(target) if is_script else target)
+            names.append(os.path.realpath(target) if is_script else target)
     return names
 
 
@@ -52,7 +52,7 @@ def _specs(flags: Namespace) -> list[Any]:
     if not _is_ecosystem(target):
         if flags.env or flags.only:
             raise Refusal("--env and --only choose from an ecosystem file")
-        return [spec.build(given | options.parse({"script": target}), os.getcwd())]
+        return [spec.build(given | options.parse({"script": target}), spec.from_here("."))]
     specs = ecosystem.Ecosystem(target).specs(given, flags.env)
     by_name = {app.name: app for app in specs}
     wanted = dict.fromkeys(map(str.strip, flags.only.split(","))) if flags.only else by_name
@@ -67,10 +67,12 @@ def _send(specs: list[Any], running: str | None) -> None:
 
 
 def _is_listed(target: str) -> bool:
+    """Say whether it names apps of the list, rather than what they run."""
     try:
-        return not os.path.isfile(target) and bool(ask("rows", targets=[target]))
+        rows = [] if os.path.isfile(target) else ask("rows", targets=[target]) or []
     except Refusal:
         return False
+    return any(row["pm2_env"]["script"] != target for row in rows)
 
 
 def _start(flags: Namespace) -> None:
@@ -79,7 +81,7 @@ def _start(flags: Namespace) -> None:
         from ..supervisor.daemon import run_in_foreground
 
         run_in_foreground(_specs(flags))
-    elif _is_listed(target):
+    elif "name" not in flags.options and _is_listed(target):
         _renew(flags)
     else:
         _send(_specs(flags), "reload" if _is_ecosystem(target) else None)

@@ -39,6 +39,7 @@ class App:
         self.is_closed = False
         self._foreground = foreground
         self._ended = ended
+        self._workers: set[cluster.Worker] = set()  # with those that are starting or draining
         self._usage: dict[cluster.Worker, Usage] = {}
         self._last_failure = ""
         self._changing = asyncio.Lock()
@@ -63,7 +64,7 @@ class App:
 
     def has_worker(self, pid: int) -> bool:
         """Say whether the pid is that of a worker whose end has yet to be seen."""
-        return any(worker.pid == pid and not worker.is_dead() for worker in self._usage)
+        return any(worker.pid == pid and not worker.is_dead() for worker in self._workers)
 
     async def start(self) -> None:
         """Start the workers that are missing."""
@@ -194,12 +195,14 @@ class App:
             note(str(refusal))
 
     def _on_fork(self, worker: cluster.Worker) -> None:
+        self._workers.add(worker)
         self.output.follow(worker)
         if worker.pid is not None:
             with contextlib.suppress(psutil.Error):
                 self._usage[worker] = Usage(worker.pid)
 
     def _on_exit(self, worker: cluster.Worker, code: int | None, signal: str | None) -> None:
+        self._workers.discard(worker)
         self._usage.pop(worker, None)
         if worker.exited_after_disconnect:
             return

@@ -12,6 +12,7 @@ from .client import PROTOCOL
 from .logs import note
 
 _LONGEST_REQUEST = 64 * 1024 * 1024
+_PATIENCE_MS = 10_000  # a command that has been suspended must not hold up a shutdown
 
 Commands = Mapping[str, Callable[..., Awaitable[object]]]
 
@@ -41,16 +42,17 @@ def _converse(socket: net.Socket, commands: Commands) -> None:
     async def answer() -> None:
         reply = await _carry_out(bytes(request), commands)
         if not socket.destroyed:  # Ctrl-C ends a command's waiting, and not its work
-            socket.end(json.dumps(reply) + "\n")
+            socket.set_timeout(_PATIENCE_MS).end(json.dumps(reply) + "\n")
 
     def read(chunk: bytes) -> None:
         request.extend(chunk)
         if len(request) > _LONGEST_REQUEST:
             socket.destroy()
         elif chunk.endswith(b"\n"):
-            socket.off("data", read)
+            socket.set_timeout(0).off("data", read)
             spawn(answer())
 
+    socket.set_timeout(_PATIENCE_MS).on("timeout", lambda: socket.destroy())
     socket.on("error", lambda _: None).on("data", read)
 
 

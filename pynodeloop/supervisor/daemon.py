@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from .. import process, run, set_immediate, spawn
 from . import Refusal, control, home
-from .logs import note
+from .logs import keep_notes_in, note
 from .reaper import reap_orphans
 from .registry import Registry
 from .spec import Spec
@@ -66,7 +66,7 @@ class _Daemon:
     def _on_app_ended(self) -> None:
         """Whatever runs this process should learn that it no longer serves."""
         apps = self.registry.apps.values()
-        if any(app.is_running for app in apps):
+        if any(app.is_running or (app.spec.watch and app.status == "errored") for app in apps):
             return
         if failed := [app.spec.name for app in apps if app.status == "errored"]:
             self._fail(Refusal(f"{', '.join(failed)} has failed"))
@@ -93,6 +93,7 @@ class _Daemon:
 
 def run_daemon() -> None:
     """Serve until `kill` or SIGTERM. The command that started this process took the lock."""
+    keep_notes_in(home.path(home.LOG))
     _Daemon(foreground=False).run()
 
 

@@ -143,7 +143,7 @@ class Ecosystem:
 
     def specs(self, flags: Mapping[str, Any], profile: str | None) -> list[Spec]:
         """Return the apps, with `flags` over the file's options and `env_PROFILE` over `env`."""
-        directory = os.path.dirname(os.path.abspath(self._path))
+        directory = os.path.dirname(spec.from_here(self._path))
         chosen = options.canonical(f"env_{profile}") if profile else ""
         specs: dict[str, Spec] = {}
         has_profile = False

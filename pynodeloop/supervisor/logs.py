@@ -16,6 +16,7 @@ ROTATED_FILES = 5
 ISO_TIME = "YYYY-MM-DDTHH:mm:ss"
 _LONGEST_LINE = 64 * 1024
 _UNFINISHED_LINE_MS = 250
+_NOTES_LIMIT = 1024 * 1024
 _STANDARD = {"/dev/stdout": 1, "/dev/stderr": 2}
 _TIME_FIELDS = {"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "DD": "%d"} | {
     "dddd": "%A",
@@ -28,6 +29,8 @@ _TIME_FIELDS = {"YYYY": "%Y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m",
     "ZZ": "%z",
 }
 _TIME_TOKEN = re.compile("|".join([r"\[[^]]*]", *_TIME_FIELDS, "SSS", "Z"]))
+
+_notes: "LogFile | None" = None
 
 
 def format_time(pattern: str) -> str:
@@ -45,10 +48,16 @@ def format_time(pattern: str) -> str:
 
 
 def note(message: str) -> None:
-    """Tell the daemon's own log, which is its stderr."""
-    line = f"{format_time(ISO_TIME)} pynodeloop: {message}\n"
+    """Tell the daemon's own log, which in the foreground is its stderr."""
+    line = f"{format_time(ISO_TIME)} pynodeloop: {message}\n".encode(errors="backslashreplace")
     with contextlib.suppress(OSError):
-        os.write(sys.stderr.fileno(), line.encode(errors="backslashreplace"))
+        _notes.write(line) if _notes else os.write(sys.stderr.fileno(), line)
+
+
+def keep_notes_in(path: str) -> None:
+    """Have the daemon's own log rotated as any other."""
+    global _notes
+    _notes = open_log(path, _NOTES_LIMIT)
 
 
 class LogFile:
@@ -95,7 +104,7 @@ class LogFile:
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
         except OSError as error:
-            if not self._lost:
+            if not self._lost and self is not _notes:
                 note(f"cannot write {self.path}: {error.strerror}")
             self._lost += len(rest)
 

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import itertools
+import os
 import unicodedata
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -43,7 +44,8 @@ class Registry:
             matching = matching or {
                 name: app
                 for name, app in self.apps.items()
-                if target in ("all", str(app.id), app.spec.namespace, app.spec.script)
+                if target in ("all", str(app.id), app.spec.namespace)
+                or target in (app.spec.script, os.path.realpath(app.spec.script))
             }
             if not matching and target != "all":
                 raise unknown(target)

@@ -93,7 +93,18 @@ def name_of(given: Mapping[str, Any]) -> str:
 
 
 def _resolve(directory: str, path: str) -> str:
-    return os.path.abspath(os.path.join(directory, os.path.expanduser(path)))
+    whole = os.path.join(directory, os.path.expanduser(path), "")
+    before, up, after = whole.rpartition(
+        "/../"
+    )  # after a link, only the kernel knows where that is
+    return os.path.normpath(os.path.join(os.path.realpath(before + up), after) if up else whole)
+
+
+def from_here(path: str) -> str:
+    """Keep the links by which the shell came here, so that a reload follows `current` onward."""
+    named = os.environ.get("PWD", "")
+    is_here = os.path.isabs(named) and os.path.realpath(named) == os.getcwd()
+    return _resolve(named if is_here else os.getcwd(), path)
 
 
 def _find_program(name: str, cwd: str, variables: Mapping[str, str | None]) -> str | None:
@@ -128,8 +139,7 @@ def _locate_script(spec: Spec) -> None:
         first, rest = spec.script, []
     program = _find_program(first, spec.cwd, spec.environment())
     if program is None:
-        problem = "is a directory, not a script" if os.path.isdir(path) else "does not exist"
-        raise BadOptionError("script", f"{path!r} {problem}")
+        raise BadOptionError("script", f"{path!r} does not exist")
     spec.script, spec.args = program, [*rest, *spec.args]
 
 
@@ -158,6 +168,8 @@ def build(given: Mapping[str, Any], directory: str) -> Spec:
     cwd = _resolve(directory, given.get("cwd", "."))
     if not os.path.isdir(cwd):
         raise BadOptionError("cwd", f"there is no directory {cwd!r}")
+    if os.path.isdir(script := _resolve(cwd, given["script"])):
+        raise BadOptionError("script", f"{script!r} is a directory, not a script")
     settled = {"name": name_of(given), "kind": "program", "cwd": cwd}
     spec = Spec.from_fields({**given, **settled, "inherited_env": inherited_environment()})
     _locate_script(spec)

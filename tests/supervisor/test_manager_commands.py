@@ -97,6 +97,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(pm):
     before = pm.pids()
     complaints = {
         "start missing.py": "missing.py' does not exist",
+        "start .": "is a directory",
         "start missing.yml": "missing.yml: No such file",
         "start server.py": "already an app server",
         "start server.py --name twin": str(pm.port),

@@ -1,4 +1,4 @@
-"""`--no-daemon`, under stand-ins for systemd and a container, and behind the manual's nginx block."""
+"""`--no-daemon`, under stand-ins for systemd and a container, and with the manual's nginx block."""
 
 import os
 import re
@@ -25,7 +25,8 @@ os.execv(sys.argv[1], sys.argv[1:])
 ACTIVATOR = """
 import os, sys
 os.dup2(0, 3)
-os.execve(sys.argv[1], sys.argv[1:], os.environ | {"LISTEN_FDS": "1", "LISTEN_PID": str(os.getpid())})
+os.environ.update(LISTEN_FDS="1", LISTEN_PID=str(os.getpid()))
+os.execv(sys.argv[1], sys.argv[1:])
 """
 NGINX = """
 daemon off;

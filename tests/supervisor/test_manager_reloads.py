@@ -73,6 +73,19 @@ def test_a_syntax_error_is_shown_and_the_old_workers_and_settings_stay(pm):
     assert pm.statuses() == [("server", "online")] * 2
 
 
+def test_a_reload_follows_the_link_to_a_new_release(pm):
+    site, current = pm.directory, pm.directory / "current"
+    for release in "ab":
+        pm.write(f"{release}/app.py", f"print({release!r})\n" + SERVER)
+    current.symlink_to("a")
+    pm.directory = current
+    pm("start", "app.py", env={"PWD": str(current)})
+    current.unlink()
+    current.symlink_to(site / "b")
+    pm("reload", "app.py")
+    assert pm.log("app-out") == "a\nb\n"
+
+
 def test_wait_ready_waits_for_the_message_and_delete_need_not(pm):
     ready = """
 import pynodeloop
