@@ -2,6 +2,7 @@
 #
 #   make run      run the main example
 #   make test     run the tests (TESTS="tests/test_timers.py -x" selects)
+#   make compat   run CPython's asyncio tests, and asyncio libraries, on our loop
 #   make lint     check style, types and compiler warnings
 #   make format   apply the style
 #   make build    rebuild what changed of the extension
@@ -16,7 +17,7 @@ BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
 C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
-.PHONY: run test lint format build bench clean node26 system
+.PHONY: run test compat lint format build bench clean node26 system
 
 run: build
 	$(BIN)/pynodeloop examples/main.py
@@ -26,6 +27,11 @@ test: build
 	@$(PYTHON) -m scripts.environment $(VENV) test
 	@$(PYTHON) -m scripts.npm
 	$(BIN)/python -m pytest $(TESTS)
+
+compat: build
+	@$(PYTHON) -m scripts.system compat
+	@$(PYTHON) -m scripts.environment $(VENV) compat
+	$(BIN)/python -m pytest tests/asyncio_compat
 
 lint: system
 	@$(PYTHON) -m scripts.environment $(VENV) lint

@@ -5,6 +5,7 @@ from functools import partial
 
 from benchmarks import servers, workloads
 from benchmarks.asgi_cases import ASGI_CASES
+from benchmarks.asyncio_cases import ASYNCIO_CASES
 from benchmarks.child_cases import CHILD_CASES
 from benchmarks.client_cases import CLIENT_CASES
 from benchmarks.cluster_cases import CLUSTER_CASES
@@ -129,6 +130,7 @@ CASES = [
     *WORKER_CASES,
     *CLUSTER_CASES,
     *NETWORK_CASES,
+    *ASYNCIO_CASES,
     *CLIENT_CASES,
     *LOAD_CASES,
     *EXPRESS_CASES,

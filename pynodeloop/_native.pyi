@@ -101,6 +101,14 @@ class AsyncioLoop(NativeLoop):
     def _when_ready(self, file: object, to_write: bool, /) -> asyncio.Future[None]: ...
     def _watched(self, descriptor: int | None, /) -> list[tuple[Any, int, Any, Any]]: ...
     def _timers(self) -> list[asyncio.TimerHandle]: ...
+    def _receive(self, sock: object, size: int, /) -> bytes | None: ...
+
+class StreamPaths:
+    _reads_into: bool
+
+class DatagramPaths:
+    _connected: bool
+    _is_v4: bool
 
 cell: ContextVar[int]
 

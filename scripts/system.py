@@ -39,6 +39,8 @@ wrk         wrk                -                    wrk            -        wrk 
 ab          apache2-utils      httpd-tools          apache2-utils  apache   apache2-utils        httpd
 node        nodejs             nodejs               nodejs         nodejs   nodejs-default       node
 nginx       nginx              nginx                nginx          nginx    nginx                nginx
+postgres    postgresql         postgresql-server    postgresql     postgresql  postgresql-server  postgresql@17
+redis-server  redis-server     redis                redis          valkey   redis                redis
 npm         npm                npm                  npm            npm      npm-default          node
 """  # noqa: E501
 
@@ -52,6 +54,7 @@ TO_COMPILE = ("compiler", "pkg-config", "Python.h", *HEADERS)
 GROUPS = {
     "build": (*TO_COMPILE, "venv"),
     "test": ("curl", "openssl", "wrk", "ab", "nginx", "node", "npm"),
+    "compat": ("postgres", "redis-server"),
     "bench": ("wrk", "npm"),
 }
 
@@ -68,7 +71,15 @@ def has_library(requirement, header):
     return subprocess.run(preprocess, input=source, capture_output=True).returncode == 0
 
 
+def find_postgres():
+    """The directory of PostgreSQL's server programs, which Debian keeps off the PATH."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return found and Path(found).resolve().parent
+
+
 def is_present(need):
+    if need == "postgres":
+        return bool(find_postgres())
     if need in HEADERS:
         return has_library(*HEADERS[need])
     if need == "Python.h":

@@ -7,7 +7,7 @@
 
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
-    X(AsyncioLoop) X(AsyncioHandle) X(AsyncioTimerHandle) X(SocketPaths) X(DatagramPaths)          \
+    X(AsyncioLoop) X(AsyncioHandle) X(AsyncioTimerHandle) X(StreamPaths) X(DatagramPaths)          \
     X(AsgiService) X(AsgiExchange) X(AsgiCall)                                                     \
     X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
     X(Monitor) X(Recorder)                                                                         \

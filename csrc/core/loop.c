@@ -58,7 +58,8 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObjec
     for (size_t i = 0; i < Py_ARRAY_LENGTH(lists); i++)
         pnl_list_init(lists[i]);
     loop->tasks = PySet_New(NULL);
-    loop->read_buffer = PyMem_RawMalloc(PNL_READ_BUFFER_SIZE);
+    /* Some processors copy several times slower to where malloc would put it, just past a page. */
+    loop->read_buffer = aligned_alloc(4096, PNL_READ_BUFFER_SIZE);
     if (loop->read_buffer == NULL)
         PyErr_NoMemory();
     if (loop->tasks == NULL || loop->read_buffer == NULL || open_uv(loop) < 0)
@@ -141,7 +142,7 @@ void pnl_loop_dealloc(pnl_loop *loop)
     Py_XDECREF(loop->halt);
     Py_XDECREF(loop->tasks);
     Py_XDECREF(loop->spare_context);
-    PyMem_RawFree(loop->read_buffer);
+    free(loop->read_buffer);
     pnl_object_free(loop);
 }
 

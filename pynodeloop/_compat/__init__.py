@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import Any
 
-from ._callbacks import CallbackLoop
+from ._sockets import SocketLoop
 
 running_asyncio_loop = asyncio._get_running_loop
 set_running_asyncio_loop = asyncio._set_running_loop
@@ -21,7 +21,7 @@ else:
     current_task = asyncio.tasks._current_tasks.get  # type: ignore[attr-defined]
 
 
-class InheritedLoop(CallbackLoop):
+class InheritedLoop(SocketLoop):
     """The stock selector loop, with its turn, its queues and its selector taken over by C."""
 
     # nest_asyncio skips a loop with this mark. Its patch would replace our turn, and hang.

@@ -1,6 +1,7 @@
 /* The loop's asyncio methods. */
 #include "core/task.h"
 #include "faces/asyncio/handle.h"
+#include "faces/asyncio/transport.h"
 
 PyObject *pnl_aio_import(const char *module, const char *name)
 {
@@ -106,6 +107,7 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords
 static int loop_traverse(pnl_aio_loop *loop, visitproc visit, void *arg)
 {
     Py_VISIT(loop->task_factory);
+    Py_VISIT(loop->signal_handlers);
     Py_VISIT(loop->loop_keyword);
     int status = pnl_aio_selector_traverse(loop, visit, arg);
     return status ? status : pnl_loop_traverse(&loop->core, visit, arg);
@@ -114,6 +116,7 @@ static int loop_traverse(pnl_aio_loop *loop, visitproc visit, void *arg)
 static int loop_clear(pnl_aio_loop *loop)
 {
     Py_CLEAR(loop->task_factory);
+    Py_CLEAR(loop->signal_handlers);
     Py_CLEAR(loop->loop_keyword);
     pnl_aio_selector_clear(loop);
     return pnl_loop_clear(&loop->core);
@@ -123,6 +126,7 @@ static void loop_dealloc(pnl_aio_loop *loop)
 {
     PyObject_GC_UnTrack(loop);
     Py_CLEAR(loop->task_factory);
+    Py_CLEAR(loop->signal_handlers);
     pnl_loop_dealloc(&loop->core);
 }
 
@@ -152,6 +156,7 @@ static PyMethodDef methods[] = {
     {"_remove_writer", PNL_METHOD(pnl_aio_remove_writer), METH_O, NULL},
     {"_when_ready", PNL_METHOD(pnl_aio_when_ready), METH_FASTCALL,
      "A Future that takes the place of the file's reader, or writer, for one event."},
+    {"_receive", PNL_METHOD(pnl_aio_receive), METH_FASTCALL, "As sock.recv(size), or None where that would block."},
     {"_watched", PNL_METHOD(pnl_aio_watched), METH_O,
      "A list of (file, descriptor, reader, writer), for one descriptor or, given None, for all."},
     {"_timers", PNL_METHOD(pnl_aio_timers), METH_NOARGS, "The handles that wait for their time."},
@@ -160,6 +165,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"_task_factory", T_OBJECT, offsetof(pnl_aio_loop, task_factory), 0, NULL},
+    {"_signal_handlers", T_OBJECT_EX, offsetof(pnl_aio_loop, signal_handlers), 0, NULL},
     {"_timer_count", T_PYSSIZET, offsetof(pnl_aio_loop, timer_count), READONLY, NULL},
     {"_watch_count", T_PYSSIZET, offsetof(pnl_aio_loop, watch_count), READONLY, NULL},
     {"_ready_count", T_PYSSIZET, offsetof(pnl_aio_loop, core.ready.count), READONLY, NULL},
@@ -185,7 +191,8 @@ static PyType_Spec spec = {
 
 int pnl_aio_setup(PyObject *module, pnl_state *state)
 {
-    if (pnl_aio_handle_setup(module, state) < 0 || pnl_aio_timer_setup(module, state) < 0)
+    if (pnl_aio_handle_setup(module, state) < 0 || pnl_aio_timer_setup(module, state) < 0 ||
+ pnl_aio_stream_setup(module, state) < 0 || pnl_aio_datagram_setup(module, state) < 0)
         return -1;
     return pnl_type_add(module, &spec, state->types.Loop, &state->types.AsyncioLoop);
 }

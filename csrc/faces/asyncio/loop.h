@@ -12,7 +12,7 @@ typedef struct pnl_aio_watch pnl_aio_watch;
 
 typedef struct {
     pnl_loop core;
-    PyObject *task_factory;
+    PyObject *task_factory, *signal_handlers;
     PyObject *loop_keyword; /* {"loop": self}, for each new Future and Task */
     PyObject *failure;      /* what the current handle raised, until its context has been left */
     pnl_deferred close_work;
@@ -27,6 +27,7 @@ typedef struct {
     pnl_aio_watch *watches; /* by descriptor */
     int watch_capacity;
     Py_ssize_t watch_count;
+    uint32_t removals; /* changes whenever a reader or writer is removed */
 } pnl_aio_loop;
 
 int pnl_aio_setup(PyObject *module, pnl_state *state);

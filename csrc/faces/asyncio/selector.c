@@ -184,8 +184,8 @@ static PyObject *remove_waiter(pnl_aio_loop *loop, PyObject *file, int side)
     if (descriptor >= loop->watch_capacity || loop->watches[descriptor].waiters[side] == NULL)
         Py_RETURN_FALSE;
     PyObject *waiter = exchange(loop, descriptor, side, NULL);
-    update(loop,
-           descriptor); /* which fails only for one that was closed, and so has left the set */
+    loop->removals++;
+    update(loop, descriptor); /* fails only for one that was closed, and so has left the set */
     forget_file(loop, descriptor);
     return dismiss(loop, waiter) < 0 ? NULL : Py_NewRef(Py_True);
 }
@@ -277,13 +277,22 @@ static void dispatch_all(pnl_aio_loop *loop, const struct epoll_event *events, i
     }
 }
 
+/* The one watch is then the self-pipe's, which only ever has to end a wait. */
+static bool expects_nothing(const pnl_aio_loop *loop)
+{
+    PyObject *handlers = loop->signal_handlers;
+    return loop->watch_count == 1 && handlers != NULL && PyDict_CheckExact(handlers) &&
+           PyDict_GET_SIZE(handlers) == 0;
+}
+
 /* A signal ends the wait early, and its Python handler then runs between two turns. */
 static void wait_alone(pnl_loop *core, int milliseconds)
 {
     pnl_aio_loop *loop = (pnl_aio_loop *)core;
     struct epoll_event events[EVENTS_AT_ONCE];
-    core->detached = PyEval_SaveThread();
-    int count = epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, milliseconds);
+    bool polls = milliseconds != 0 || !expects_nothing(loop);
+    core->detached = PyEval_SaveThread(); /* either way, for the sake of other threads */
+    int count = polls ? epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, milliseconds) : 0;
     pnl_loop_attach(core);
     dispatch_all(loop, events, count);
 }

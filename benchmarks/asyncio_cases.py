@@ -1,0 +1,45 @@
+"""Unchanged asyncio programs, on our loop and on uvloop."""
+
+from functools import partial
+
+from benchmarks import workloads
+from benchmarks.launch import python
+from benchmarks.model import Case, Peer
+from benchmarks.report import Faster
+
+
+def case(name, title, program, batch, times=1):
+    def on(module):
+        return python("asyncio_work.py", module, *program.split())
+
+    measure = partial(workloads.per_operation, batch=batch, clock="cpu")
+    peer = Peer("uvloop", on("uvloop"), Faster(times))
+    return Case(f"asyncio_{name}", title, measure, on("pynodeloop"), [peer])
+
+
+# fmt: off
+ASYNCIO_CASES = [
+    case("call_soon", "CPU for `call_soon`, 100,000 queued and run", "call_soon", 100_000, 2),
+    case("call_soon_1k", "the same, 1,000 at a time", "call_soon", 1000, 2),
+    case("call_later", "`call_later` and `cancel`", "call_later", 10_000, 2),
+    case("sleep_zero", "`await asyncio.sleep(0)`", "sleep_zero", 10_000, 1.5),
+    case("sleep_zero_serving", "the same, with a socket to poll", "sleep_zero 1", 10_000),
+    case("tasks", "a task made and gathered, of 1,000", "tasks", 1000),
+    case("executor", "`run_in_executor`, one after another", "executor", 200),
+    case("protocol_1k", "both ends of a protocol's echo of 1 KiB, 10 connections",
+         "protocol_echo 1024 10", 2000),
+    case("protocol_alone", "the same, on one connection", "protocol_echo 1024 1", 2000),
+    case("protocol_100k", "the same, of 100 KiB on 10", "protocol_echo 102400 10", 200),
+    case("stream_1k", "both ends of a stream's echo of 1 KiB, 10 connections",
+         "stream_echo 1024 10", 2000),
+    case("stream_alone", "the same, on one connection", "stream_echo 1024 1", 2000),
+    case("stream_100k", "the same, of 100 KiB on 10", "stream_echo 102400 10", 200),
+    case("sock_1k", "both ends of an echo of 1 KiB by `sock_recv` and `sock_sendall`",
+         "sock_echo 1024 10", 2000),
+    case("sock_100k", "the same, of 100 KiB", "sock_echo 102400 10", 200),
+    case("tls_1k", "both ends of an echo of 1 KiB over TLS", "protocol_echo 1024 10 1", 2000),
+    case("tls_100k", "the same, of 100 KiB", "protocol_echo 102400 10 1", 200),
+    case("datagram", "both ends of a UDP echo of 1 KiB, 10 clients", "datagram_echo 1024 10", 2000),
+    case("connect", "both ends of a connection made, greeted and closed", "connect", 100),
+]
+# fmt: on
