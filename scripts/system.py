@@ -73,7 +73,9 @@ def has_library(requirement, header):
 
 def find_postgres():
     """The directory of PostgreSQL's server programs, which Debian keeps off the PATH."""
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
     return found and Path(found).resolve().parent
 
 

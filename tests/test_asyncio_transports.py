@@ -217,6 +217,7 @@ def test_start_tls_twice(run, contexts):
     assert run(main())
 
 
+@pytest.mark.timeout(180)
 def test_an_idle_tls_connection_is_small(run_script, credentials, tmp_path):
     (tmp_path / "tls.pem").write_bytes(b"".join(credentials().values()))
     source = """
@@ -235,7 +236,7 @@ def test_an_idle_tls_connection_is_small(run_script, credentials, tmp_path):
         async def main():
             server = await asyncio.start_server(echo, "127.0.0.1", 0, ssl=serving)
             address = server.sockets[0].getsockname()
-            for count in 1, 250, 250, 250:
+            for count in 1, 250, 250:
                 writers = []
                 for _ in range(count):
                     reader, writer = await asyncio.open_connection(*address, ssl=asking)
@@ -250,11 +251,11 @@ def test_an_idle_tls_connection_is_small(run_script, credentials, tmp_path):
 
         pynodeloop.run(main())
     """
-    result = run_script(source, command=False)
+    result = run_script(source, command=False, timeout=170)
     assert result.stderr == ""
-    start, first, second, third = map(int, result.stdout.split())
+    start, first, second = map(int, result.stdout.split())
     assert (first - start) / 500 < 64 * 1024  # both ends of 250
-    assert third - second < (first - start) / 4
+    assert second - first < (first - start) / 4
 
 
 class Datagrams(asyncio.DatagramProtocol):

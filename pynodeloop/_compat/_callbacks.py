@@ -44,7 +44,7 @@ class CallbackLoop(_native.AsyncioLoop, _Stock):
 
     def __init__(self) -> None:
         self._executor_jobs: dict[asyncio.Future[Any], concurrent.futures.Future[Any]] = {}
-        super().__init__(SelectorView(weakref.proxy(self)))
+        super().__init__(SelectorView(weakref.proxy(self)))  # type: ignore[arg-type]
 
     @property
     def _ready(self) -> _ReadyView:

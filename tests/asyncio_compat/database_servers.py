@@ -55,7 +55,15 @@ def postgres(key, cert):
             path.chmod(mode)
             os.chown(path, account.get("user", -1), account.get("group", -1))
         data = ["-D", home / "data"]
-        create = [programs / "initdb", *data, "-Utest", "-Atrust", "--no-sync", "--locale=C", "-EUTF8"]
+        create = [
+            programs / "initdb",
+            *data,
+            "-Utest",
+            "-Atrust",
+            "--no-sync",
+            "--locale=C",
+            "-EUTF8",
+        ]
         subprocess.run(create, check=True, stdout=subprocess.DEVNULL, cwd=home, **account)
         serve = [programs / "postgres", *data, "-F", "-h", HOST, "-p", str(port), "-k", home]
         serve += ["--ssl=on", f"--ssl_cert_file={home}/tls.pem", f"--ssl_key_file={home}/tls.pem"]

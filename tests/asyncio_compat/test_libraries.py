@@ -78,7 +78,9 @@ async def test_aiohttp_serves_aiohttp_and_httpx(tls, tmp_path):
     await web.TCPSite(runner, HOST, 0, ssl_context=tls[0]).start()
     url = f"{'https' if tls[0] else 'http'}://{HOST}:{runner.addresses[0][1]}"
 
-    async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(ssl=tls[1] or True)) as ask:
+    async with aiohttp.ClientSession(
+        url, connector=aiohttp.TCPConnector(ssl=tls[1] or True)
+    ) as ask:
         bodies = [BODY[: 2**power] for power in range(20)]
         answers = await asyncio.gather(*[ask.post("/", data=body) for body in bodies])
         assert [await answer.read() for answer in answers] == bodies

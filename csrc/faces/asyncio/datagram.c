@@ -107,12 +107,14 @@ static bool parse(PyObject *address, ip_address *parsed)
     long number = PyLong_AsLongAndOverflow(port, &overflow);
     const char *text = PyUnicode_DATA(host);
     parsed->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons((uint16_t)number)};
-    return number >= 0 && number <= UINT16_MAX && strlen(text) == (size_t)PyUnicode_GET_LENGTH(host) &&
+    return number >= 0 && number <= UINT16_MAX &&
+           strlen(text) == (size_t)PyUnicode_GET_LENGTH(host) &&
            inet_pton(AF_INET, text, &parsed->v4.sin_addr) == 1;
 }
 
 /* False where the stock method has to find, or refuse, the destination. */
-static bool find_destination(datagram_transport *self, PyObject *address, ip_address *to, socklen_t *size)
+static bool find_destination(datagram_transport *self, PyObject *address, ip_address *to,
+                             socklen_t *size)
 {
     *size = 0;
     if (self->base.connected || pnl_given(self->base.address))
@@ -159,5 +161,6 @@ static PyMethodDef methods[] = {
 int pnl_aio_datagram_setup(PyObject *module, pnl_state *state)
 {
     return pnl_aio_transport_type_add(module, "pynodeloop._native.DatagramPaths",
-                                      sizeof(datagram_transport), methods, &state->types.DatagramPaths);
+                                      sizeof(datagram_transport), methods,
+                                      &state->types.DatagramPaths);
 }

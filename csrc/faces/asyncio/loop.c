@@ -156,7 +156,8 @@ static PyMethodDef methods[] = {
     {"_remove_writer", PNL_METHOD(pnl_aio_remove_writer), METH_O, NULL},
     {"_when_ready", PNL_METHOD(pnl_aio_when_ready), METH_FASTCALL,
      "A Future that takes the place of the file's reader, or writer, for one event."},
-    {"_receive", PNL_METHOD(pnl_aio_receive), METH_FASTCALL, "As sock.recv(size), or None where that would block."},
+    {"_receive", PNL_METHOD(pnl_aio_receive), METH_FASTCALL,
+     "As sock.recv(size), or None where that would block."},
     {"_watched", PNL_METHOD(pnl_aio_watched), METH_O,
      "A list of (file, descriptor, reader, writer), for one descriptor or, given None, for all."},
     {"_timers", PNL_METHOD(pnl_aio_timers), METH_NOARGS, "The handles that wait for their time."},
@@ -192,7 +193,7 @@ static PyType_Spec spec = {
 int pnl_aio_setup(PyObject *module, pnl_state *state)
 {
     if (pnl_aio_handle_setup(module, state) < 0 || pnl_aio_timer_setup(module, state) < 0 ||
- pnl_aio_stream_setup(module, state) < 0 || pnl_aio_datagram_setup(module, state) < 0)
+        pnl_aio_stream_setup(module, state) < 0 || pnl_aio_datagram_setup(module, state) < 0)
         return -1;
     return pnl_type_add(module, &spec, state->types.Loop, &state->types.AsyncioLoop);
 }

@@ -43,8 +43,11 @@ static PyObject *read_into(pnl_aio_transport *self)
     errno = error;
     if (size <= 0)
         return read_nothing(self, size);
-    PyObject *result = pnl_aio_tell(self, self->state->names.buffer_updated, PyLong_FromSsize_t(size), NULL);
-    return result ? result : pnl_aio_transport_fail(self, "Fatal error: protocol.buffer_updated() call failed.");
+    PyObject *result =
+        pnl_aio_tell(self, self->state->names.buffer_updated, PyLong_FromSsize_t(size), NULL);
+    return result ? result
+                  : pnl_aio_transport_fail(self,
+                                           "Fatal error: protocol.buffer_updated() call failed.");
 }
 
 static PyObject *read_ready(pnl_aio_transport *self, PyObject *Py_UNUSED(ignored))
@@ -63,8 +66,10 @@ static PyObject *read_ready(pnl_aio_transport *self, PyObject *Py_UNUSED(ignored
     if (size <= 0)
         return read_nothing(self, size);
     PyObject *result = pnl_aio_tell(self, self->state->names.data_received,
-                            PyBytes_FromStringAndSize(loop->read_buffer, size), NULL);
-    return result ? result : pnl_aio_transport_fail(self, "Fatal error: protocol.data_received() call failed.");
+                                    PyBytes_FromStringAndSize(loop->read_buffer, size), NULL);
+    return result
+               ? result
+               : pnl_aio_transport_fail(self, "Fatal error: protocol.data_received() call failed.");
 }
 
 /* What is left of a chunk. One that the caller could change later is copied. */
@@ -79,11 +84,13 @@ static PyObject *rest_of(const Py_buffer *chunk, Py_ssize_t sent)
 }
 
 /* The stock write() queues what the socket did not take. */
-static PyObject *queue_rest(pnl_aio_transport *self, const Py_buffer *chunks, Py_ssize_t count, Py_ssize_t sent)
+static PyObject *queue_rest(pnl_aio_transport *self, const Py_buffer *chunks, Py_ssize_t count,
+                            Py_ssize_t sent)
 {
     for (Py_ssize_t i = 0; i < count; sent = Py_MAX(sent - chunks[i].len, 0), i++) {
         if (sent < chunks[i].len &&
-            pnl_discard(PyObject_CallMethod((PyObject *)self, "_stock_write", "N", rest_of(&chunks[i], sent))) < 0)
+            pnl_discard(PyObject_CallMethod((PyObject *)self, "_stock_write", "N",
+                                            rest_of(&chunks[i], sent))) < 0)
             return NULL;
     }
     Py_RETURN_NONE;
@@ -118,7 +125,8 @@ static bool is_bytes(PyObject *data)
 }
 
 /* False where it is for the stock method to deal with, or to refuse. */
-static bool try_writing(pnl_aio_transport *self, PyObject *const *items, Py_ssize_t count, PyObject **result)
+static bool try_writing(pnl_aio_transport *self, PyObject *const *items, Py_ssize_t count,
+                        PyObject **result)
 {
     Py_buffer chunks[MOST_CHUNKS];
     Py_ssize_t held = 0;
@@ -169,7 +177,9 @@ PyObject *pnl_aio_receive(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t 
         pnl_aio_descriptor(loop->core.state, args[0], &descriptor) < 0)
         return NULL;
     char *buffer = loop->core.read_buffer;
-    ssize_t size = most ? recv(descriptor, buffer, (size_t)Py_MIN(most, PNL_READ_BUFFER_SIZE), MSG_DONTWAIT) : 0;
+    ssize_t size =
+        most ? recv(descriptor, buffer, (size_t)Py_MIN(most, PNL_READ_BUFFER_SIZE), MSG_DONTWAIT)
+             : 0;
     if (size >= 0)
         return PyBytes_FromStringAndSize(buffer, size);
     return pnl_aio_would_block() ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
@@ -187,5 +197,6 @@ static PyMethodDef methods[] = {
 int pnl_aio_stream_setup(PyObject *module, pnl_state *state)
 {
     return pnl_aio_transport_type_add(module, "pynodeloop._native.StreamPaths",
-                                      sizeof(pnl_aio_transport), methods, &state->types.StreamPaths);
+                                      sizeof(pnl_aio_transport), methods,
+                                      &state->types.StreamPaths);
 }

@@ -76,7 +76,8 @@ PyObject *pnl_aio_transport_fail(pnl_aio_transport *self, const char *message)
     return result;
 }
 
-static PyObject *transport_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords))
+static PyObject *transport_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
+                               PyObject *Py_UNUSED(keywords))
 {
     pnl_state *state = pnl_state_of_type(type);
     pnl_aio_transport *self = state ? (pnl_aio_transport *)type->tp_alloc(type, 0) : NULL;
@@ -113,7 +114,7 @@ static PyMemberDef members[] = {
     MEMBER(loop, T_OBJECT),         MEMBER(sock, T_OBJECT),      MEMBER(protocol, T_OBJECT),
     MEMBER(buffer, T_OBJECT),       MEMBER(conn_lost, T_OBJECT), MEMBER(eof, T_OBJECT),
     MEMBER(empty_waiter, T_OBJECT), MEMBER(address, T_OBJECT),   MEMBER(reads_into, T_BOOL),
-    MEMBER(connected, T_BOOL), MEMBER(is_v4, T_BOOL),     {0},
+    MEMBER(connected, T_BOOL),      MEMBER(is_v4, T_BOOL),       {0},
 };
 
 int pnl_aio_transport_type_add(PyObject *module, const char *name, int size, PyMethodDef *methods,
@@ -128,12 +129,14 @@ int pnl_aio_transport_type_add(PyObject *module, const char *name, int size, PyM
         {Py_tp_methods, methods},
         {0},
     };
-    PyType_Spec spec = {name, size, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+    PyType_Spec spec = {name, size, 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
     PyObject *base = pnl_aio_import("asyncio.transports", "_FlowControlMixin");
     if (base == NULL)
         return -1;
     int status = -1;
-    if (PyType_Check(base) && ((PyTypeObject *)base)->tp_basicsize <= (Py_ssize_t)offsetof(pnl_aio_transport, loop))
+    if (PyType_Check(base) &&
+        ((PyTypeObject *)base)->tp_basicsize <= (Py_ssize_t)offsetof(pnl_aio_transport, loop))
         status = pnl_type_add(module, &spec, base, type);
     else
         PyErr_SetString(PyExc_ImportError, "this Python's asyncio.Transport has unknown slots");

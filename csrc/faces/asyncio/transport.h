@@ -1,5 +1,6 @@
 /* The common paths of asyncio's socket transports: a read, and a write that the kernel takes whole.
-   Python joins each type with the stock class, which keeps the backlog, flow control and closing. */
+   Python joins each type with the stock class, which keeps the backlog, flow control and closing.
+ */
 #ifndef PNL_ASYNCIO_TRANSPORT_H
 #define PNL_ASYNCIO_TRANSPORT_H
 
@@ -32,9 +33,11 @@ int pnl_aio_descriptor(pnl_state *state, PyObject *sock, int *descriptor);
 
 /* Calls a method of the protocol, and takes the references to its arguments. The first may be NULL
    with an exception set, and the second for none. */
-PyObject *pnl_aio_tell(pnl_aio_transport *self, PyObject *method, PyObject *first, PyObject *second);
+PyObject *pnl_aio_tell(pnl_aio_transport *self, PyObject *method, PyObject *first,
+                       PyObject *second);
 
-/* Closes the transport with the exception that is set, as asyncio does. Returns a method's result. */
+/* Closes the transport with the exception that is set, as asyncio does. Returns a method's result.
+ */
 PyObject *pnl_aio_transport_fail(pnl_aio_transport *self, const char *message);
 
 static inline bool pnl_aio_would_block(void)
