@@ -11,8 +11,8 @@ struct pnl_service {
     pnl_loop *loop;
     PyObject *server, *context;
     PyObject *route_contexts; /* tracing's, or NULL */
-    PyObject *tls;     /* NULL, None, or the settings for each connection */
-    pnl_action accept; /* (loop, the service, the wire) */
+    PyObject *tls;            /* NULL, None, or the settings for each connection */
+    pnl_action accept;        /* (loop, the service, the wire) */
     pnl_link wires;
     pnl_link resting; /* listeners that are leaving their connections to another worker */
     pnl_seat *seat;   /* NULL, or where a worker counts its connections */
