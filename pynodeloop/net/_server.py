@@ -19,6 +19,8 @@ from ._arguments import Listener, Place, check_path, is_path, split_callback
 _S = TypeVar("_S", bound=Socket)
 
 _log = logging.getLogger("pynodeloop")
+# The kernel lowers this to its own limit. socket.SOMAXCONN is only 128 in some builds of Python.
+_LONGEST_QUEUE = 65535
 
 
 class Server(EventEmitter):
@@ -115,7 +117,7 @@ class Server(EventEmitter):
                 RuntimeError("the server is already listening"), "ERR_SERVER_ALREADY_LISTEN"
             )
         number = check_port(where or 0)
-        options = _bind.Options(queue or socket.SOMAXCONN, ipv6_only, reuse_port, self._no_delay)
+        options = _bind.Options(queue or _LONGEST_QUEUE, ipv6_only, reuse_port, self._no_delay)
         if callback is not None:
             _native.check_callback(callback, "callback", 0, "nothing")
         try:
