@@ -162,7 +162,7 @@ def test_run_refuses_what_is_not_awaitable_and_to_nest():
     with pytest.raises(TypeError, match="main must be a coroutine"):
         node.run(print)
     node.set_immediate(node.run)
-    with pytest.raises(RuntimeError, match="while an event loop is running"):
+    with pytest.raises(RuntimeError, match="while its loop is running"):
         node.run()
 
 

@@ -47,7 +47,8 @@ static PyObject *tell_error(pnl_aio_transport *self)
     PyErr_SetFromErrno(PyExc_OSError);
     PyObject *error = PyErr_GetRaisedException();
     PyObject *protocol = Py_NewRef(self->protocol ? self->protocol : Py_None);
-    int status = pnl_discard(PyObject_CallMethod(protocol, "error_received", "N", error));
+    int status = pnl_discard(pnl_aio_call(protocol, "error_received", error, NULL));
+    Py_DECREF(error);
     Py_DECREF(protocol);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
@@ -148,7 +149,7 @@ static PyObject *datagram_sendto(datagram_transport *self, PNL_ARGUMENTS)
         if (!pnl_aio_would_block())
             return tell_error(&self->base);
     }
-    return PyObject_CallMethod((PyObject *)self, "_stock_sendto", "OO", values[0], values[1]);
+    return pnl_aio_call(self, "_stock_sendto", values[0], values[1]);
 }
 
 static PyMethodDef methods[] = {

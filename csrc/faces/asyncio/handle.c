@@ -102,8 +102,7 @@ static int call(pnl_loop *loop, PyObject *callback, PyObject *args)
 
 static int report(pnl_loop *loop, PyObject *handle, PyObject *error)
 {
-    return pnl_discard(
-        PyObject_CallMethod((PyObject *)loop, "_callback_failed", "OO", handle, error));
+    return pnl_discard(pnl_aio_call(loop, "_callback_failed", handle, error));
 }
 
 static int run_in_python(pnl_loop *loop, PyObject *handle, PyObject *Py_UNUSED(argument))

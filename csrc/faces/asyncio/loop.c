@@ -11,6 +11,14 @@ PyObject *pnl_aio_import(const char *module, const char *name)
     return value;
 }
 
+PyObject *pnl_aio_call(void *object, const char *method, PyObject *first, PyObject *second)
+{
+    PyObject *name = PyUnicode_InternFromString(method); /* or it would miss the method cache */
+    PyObject *result = name ? PyObject_CallMethodObjArgs(object, name, first, second, NULL) : NULL;
+    Py_XDECREF(name);
+    return result;
+}
+
 static PyObject *queue_call(pnl_aio_loop *loop, const char *method, PNL_ARGUMENTS)
 {
     PyObject *handle = (PyObject *)pnl_aio_handle_parse(loop, loop->core.state->types.AsyncioHandle,

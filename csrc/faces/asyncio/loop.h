@@ -35,6 +35,9 @@ int pnl_aio_setup(PyObject *module, pnl_state *state);
 /* A new reference to an attribute of one of asyncio's modules. */
 PyObject *pnl_aio_import(const char *module, const char *name);
 
+/* Calls a method that is seldom needed, with the arguments before the first NULL. */
+PyObject *pnl_aio_call(void *object, const char *method, PyObject *first, PyObject *second);
+
 static inline bool pnl_aio_debugs(const pnl_aio_loop *loop)
 {
     return loop->core.debug != Py_False && loop->core.debug != NULL;

@@ -9,7 +9,7 @@ static const char read_failed[] = "Fatal read error on socket transport";
 static PyObject *read_nothing(pnl_aio_transport *self, ssize_t size)
 {
     if (size == 0)
-        return PyObject_CallMethod((PyObject *)self, "_read_ready__on_eof", NULL);
+        return pnl_aio_call(self, "_read_ready__on_eof", NULL, NULL);
     if (pnl_aio_would_block())
         Py_RETURN_NONE;
     PyErr_SetFromErrno(PyExc_OSError);
@@ -88,9 +88,12 @@ static PyObject *queue_rest(pnl_aio_transport *self, const Py_buffer *chunks, Py
                             Py_ssize_t sent)
 {
     for (Py_ssize_t i = 0; i < count; sent = Py_MAX(sent - chunks[i].len, 0), i++) {
-        if (sent < chunks[i].len &&
-            pnl_discard(PyObject_CallMethod((PyObject *)self, "_stock_write", "N",
-                                            rest_of(&chunks[i], sent))) < 0)
+        if (sent >= chunks[i].len)
+            continue;
+        PyObject *rest = rest_of(&chunks[i], sent);
+        int status = rest ? pnl_discard(pnl_aio_call(self, "_stock_write", rest, NULL)) : -1;
+        Py_XDECREF(rest);
+        if (status < 0)
             return NULL;
     }
     Py_RETURN_NONE;
@@ -152,7 +155,7 @@ static PyObject *stream_write(pnl_aio_transport *self, PNL_ARGUMENTS)
         return NULL;
     if (try_writing(self, &data, 1, &result))
         return result;
-    return PyObject_CallMethod((PyObject *)self, "_stock_write", "(O)", data);
+    return pnl_aio_call(self, "_stock_write", data, NULL);
 }
 
 static PyObject *stream_writelines(pnl_aio_transport *self, PNL_ARGUMENTS)
@@ -164,7 +167,7 @@ static PyObject *stream_writelines(pnl_aio_transport *self, PNL_ARGUMENTS)
     if ((PyList_CheckExact(lines) || PyTuple_CheckExact(lines)) &&
         try_writing(self, PySequence_Fast_ITEMS(lines), PySequence_Fast_GET_SIZE(lines), &result))
         return result;
-    return PyObject_CallMethod((PyObject *)self, "_stock_writelines", "(O)", lines);
+    return pnl_aio_call(self, "_stock_writelines", lines, NULL);
 }
 
 PyObject *pnl_aio_receive(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count)
