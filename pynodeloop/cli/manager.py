@@ -1,8 +1,6 @@
 """The process manager's commands."""
 
-import contextlib
 import os
-import select
 import signal
 import sys
 from argparse import Namespace
@@ -10,10 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..supervisor import Refusal, home, nothing_to_save, unknown
-from ..supervisor.client import ask
+from ..supervisor.client import ask, wait_for_exit
 from . import _manager_flags, _manager_views
 
-_EXIT_SECONDS = 5
 _CONFIGURATION = (".json", ".toml", ".yaml", ".yml", ".config.js", ".config.cjs", ".config.mjs")
 
 
@@ -142,11 +139,11 @@ def _resurrect(flags: Namespace) -> None:
 
 
 def _kill(_: Namespace) -> None:
-    pid = ask("kill")
-    if pid is not None:
-        with contextlib.suppress(OSError):  # it has gone already
-            select.select([os.pidfd_open(pid)], [], [], _EXIT_SECONDS)
-    print("No daemon is running" if pid is None else "The daemon and its apps have ended")
+    if ask("kill"):
+        wait_for_exit()
+        print("The daemon and its apps have ended")
+    else:
+        print("No daemon is running")
 
 
 _COMMANDS: dict[str, Callable[[Namespace], object]] = {

@@ -11,6 +11,7 @@ from . import Refusal, home
 
 PROTOCOL = 1
 _PATIENCE_SECONDS = 30
+_EXIT_SECONDS = 10
 _RETRY_SECONDS = 0.005
 
 
@@ -64,6 +65,16 @@ def _connect_or_start() -> socket.socket:
             raise Refusal(f"a daemon is running, but does not answer at {home.path(home.SOCKET)}")
         time.sleep(_RETRY_SECONDS)
     return connection
+
+
+def wait_for_exit() -> None:
+    """Wait until the daemon has let go of its lock, or another has taken its place."""
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while time.monotonic() < deadline:
+        if (lock := home.take_lock()) is not None:
+            os.close(lock)
+            return
+        time.sleep(_RETRY_SECONDS)
 
 
 def ask(command: str, *, start_daemon: bool = False, **arguments: object) -> Any:

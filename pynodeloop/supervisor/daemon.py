@@ -80,10 +80,10 @@ class _Daemon:
     def _leave(self) -> None:
         process.kill(os.getpid(), signal.SIGTERM)
 
-    async def _kill(self) -> int:
+    async def _kill(self) -> bool:
         await self.registry.close()
         set_immediate(self._leave)  # after the answer
-        return os.getpid()
+        return True
 
     async def _close(self) -> None:
         await self.registry.close()

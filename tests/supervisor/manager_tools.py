@@ -100,12 +100,13 @@ class Manager:
         ]
 
     def close(self):
-        """Ends everything, and returns the command lines of what `kill` left."""
+        """Ends everything, and returns `kill`'s complaints and the commands of what it left."""
+        errors = ""
         with self._children:
             if (self.home / "daemon.sock").exists():
-                self.spawn("kill").communicate(timeout=50)
+                _, errors = self.spawn("kill").communicate(timeout=50)
         left = self.processes()
         for process in left:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-        return [process.info["cmdline"] for process in left]
+        return [*errors.splitlines(), *(process.info["cmdline"] for process in left)]
