@@ -7,6 +7,8 @@
 #   make format   apply the style
 #   make build    rebuild what changed of the extension
 #   make bench    compare with Node (CASES="http_hello pbkdf2" selects; NODE names the program)
+#   make notebook open the course in JupyterLab
+#   make outputs  run the notebooks in place and draw the README's chart, on a quiet machine
 #   make clean    remove what was compiled
 #
 # Another interpreter: make test PYTHON=python3.14 VENV=.venv-3.14
@@ -17,7 +19,7 @@ BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
 C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
-.PHONY: run test compat lint format build bench clean node26 system
+.PHONY: run test compat lint format build bench notebook outputs clean node26 system
 
 run: build
 	$(BIN)/pynodeloop examples/main.py
@@ -56,6 +58,15 @@ bench: build $(if $(NODE),,node26)
 	@$(PYTHON) -m scripts.environment $(VENV) bench
 	@$(PYTHON) -m scripts.npm
 	NODE="$(or $(NODE),$(CURDIR)/$(NODE_26))" $(BIN)/python -m benchmarks $(CASES)
+
+notebook: build
+	@$(PYTHON) -m scripts.environment $(VENV) notebook
+	$(BIN)/jupyter lab --notebook-dir=. notebooks/1-the-loop.ipynb
+
+outputs: build
+	@$(PYTHON) -m scripts.system test
+	@$(PYTHON) -m scripts.environment $(VENV) test
+	$(BIN)/python -m scripts.notebooks $(NOTEBOOKS)
 
 clean:
 	rm -rf build dist *.egg-info pynodeloop/*.so .*_cache .hypothesis

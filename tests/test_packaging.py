@@ -93,6 +93,7 @@ def test_the_sdist_builds_a_typed_wheel_that_runs(tmp_path):
     assert stubs
     assert stubs == {path.relative_to(site) for path in site.rglob("*.pyi")}
     assert (site / "pynodeloop/py.typed").exists()
+    assert (site / "pynodeloop/lab/twins.js").exists()
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["pynodeloop"]
     assert "pynodeloop = pynodeloop.cli:main" in next(site.glob("*/entry_points.txt")).read_text()
     program = "import pynodeloop as n; n.set_immediate(print, n._native.__file__); n.run()"

@@ -1,16 +1,19 @@
 """A load generator for HTTP servers, the one in this process included."""
 
+import contextlib
 import inspect
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, cast
 
 from .._native import spawn
+from .._notebook import in_kernel
 from ..url import URL
 from ._measurements import Interval, Sample
 from ._plan import Plan
 from ._result import Result
-from ._session import Progress, Session
+from ._session import Progress, Session, progress_bar
 from ._waiting import may_block, wait_for
 
 __all__ = ["Interval", "Plan", "Progress", "Result", "Sample", "run", "run_async"]
@@ -32,26 +35,30 @@ def run(url: str | URL, **options: Any) -> Result:
         return cast(Result, run_async(url, **options))
     if not may_block():
         return cast(Result, spawn(run_async(url, **options)))
-    session = Session(url, **options)
-    try:
+    with _session(url, options) as session:
         try:
             wait_for(session.ended)
         except KeyboardInterrupt:
             session.stop()
             wait_for(session.ended)
-    finally:
-        session.kill()
     return session.result()
 
 
 async def run_async(url: str | URL, **options: Any) -> Result:
     """Do what `run` does, as a coroutine. Cancelling it ends the test."""
-    session = Session(url, **options)
-    try:
+    with _session(url, options) as session:
         await session.ended
-    finally:
-        session.kill()
     return session.result()
+
+
+@contextlib.contextmanager
+def _session(url: str | URL, options: dict[str, Any]) -> Iterator[Session]:
+    with progress_bar(shown=in_kernel()) as on_progress:
+        session = Session(url, **{"on_progress": on_progress, **options})
+        try:
+            yield session
+        finally:
+            session.kill()
 
 
 def _is_async(caller: FrameType) -> bool:

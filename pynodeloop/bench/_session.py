@@ -1,10 +1,11 @@
 """The caller's side of a load test: the generator's process, and the promise of its result."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .. import child_process
+from .. import _progress, child_process
 from .._abort import AbortSignal, check_signal, on_abort
 from .._errors import invalid_type
 from .._native import Promise
@@ -20,6 +21,13 @@ class Progress(NamedTuple):
     fraction: float
     requests: int
     elapsed: float
+
+
+@contextlib.contextmanager
+def progress_bar(*, shown: bool) -> Iterator[Callable[[Progress], None]]:
+    """Give an `on_progress` that draws a bar."""
+    with _progress.bar(shown=shown) as advance:
+        yield lambda now: advance(now.fraction, f"{now.requests:,} requests")
 
 
 class Session:

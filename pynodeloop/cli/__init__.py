@@ -15,6 +15,7 @@ usage: pynodeloop SCRIPT [ARGS...]    run a script, and then the loop until it h
        pynodeloop serve MODULE:APP    serve an ASGI app, with the flags of uvicorn
        pynodeloop bench [FLAGS] URL   load a server, with the flags of ab
        pynodeloop trace SCRIPT        run it, and save a trace of the loop (-o FILE)
+       pynodeloop lab [NAME]          run an experiment on the loop or the pool, or list them
        pynodeloop start SCRIPT -i 0   keep it running, with PM2's flags; each of these has --help:
                   list, describe, logs, monit, reload, restart, scale, stop, delete, save,
                   resurrect, kill
@@ -32,6 +33,7 @@ _SUBCOMMANDS: dict[str, str] = {
     **dict.fromkeys(("list", "ls", "status", "jlist", "describe", "show", "pid"), "manager"),
     **dict.fromkeys(("monit", "logs", "log", "flush", "reloadLogs"), "manager"),
     "bench": "bench",
+    "lab": "lab",
     "serve": "serve",
 }
 

@@ -4,8 +4,6 @@ import json
 import os
 import ssl
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +11,7 @@ import click
 
 from .. import bench
 from ..bench._plan import basic_authorization
+from ..bench._session import progress_bar
 
 _INTERRUPTED_STATUS = 130
 
@@ -61,7 +60,7 @@ def _command(
     try:
         if csv is not None:
             open(csv, "a").close()  # a path that cannot be written should not cost a whole test
-        with _progress_bar(shown=not quiet and sys.stderr.isatty()) as on_progress:
+        with progress_bar(shown=not quiet) as on_progress:
             result = bench.run(url, on_progress=on_progress, **options)
         print(json.dumps(result.to_json(), indent=2) if as_json else result)
         if csv is not None:
@@ -124,18 +123,3 @@ def _split_header(line: str) -> tuple[str, str]:
     if not colon:
         raise click.UsageError(f"-H takes 'Name: value', not {line!r}")
     return name.strip(), value.strip()
-
-
-@contextmanager
-def _progress_bar(*, shown: bool) -> Iterator[Callable[[bench.Progress], None] | None]:
-    if not shown:
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("0 requests", total=1)
-        yield lambda now: bar.update(
-            task, completed=now.fraction, description=f"{now.requests:,} requests", refresh=True
-        )
