@@ -57,12 +57,17 @@ async def three_kinds(
         await work
         ends[task] = clock() - start
 
+    def request() -> Promise[Any]:
+        url = f"https://127.0.0.1:{address.port}/"
+        return fetch(url, ca=pem, headers={"Connection": "close"}).then(lambda res: res.text())
+
     server = https.create_server(lambda req, res: res.end("Hello"), key=pem, cert=pem)
     with server.listen(0, "127.0.0.1"), trace.record() as recording:
         address: Any = server.address()
+        await request()  # the first one imports the client
         start = clock()
         tasks: dict[str, Awaitable[object]] = {
-            _REQUEST: fetch(f"https://127.0.0.1:{address.port}/", ca=pem).then(lambda r: r.text()),
+            _REQUEST: request(),
             _READ: fs.read_file(__file__),
             **{f"hash {number}": hash_on_pool(iterations) for number in range(1, hashes + 1)},
         }

@@ -22,7 +22,7 @@ _REQUESTS_FOR_A_CLIENT = 2.5  # so 4 clients make the classic 10
 def scaling(
     *,
     workers: Counts | None = None,
-    concurrency: Counts = (4, 8),
+    concurrency: Counts = (4, 6),
     cores: int = 2,
     iterations: int = ITERATIONS,
 ) -> Result:

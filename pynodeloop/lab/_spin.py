@@ -138,7 +138,14 @@ def _draw(rows: list[Row], spin: int) -> "Figure":
         for lane, row in enumerate(chosen):
             sent, answered = row["sent_ms"], row["answered_ms"]
             if row["path"] == _SLOW:
-                axes.barh(lane, answered - sent, 0.7, sent, color=_charts.BLUE, label="the slow request, for /")
+                axes.barh(
+                    lane,
+                    answered - sent,
+                    0.7,
+                    sent,
+                    color=_charts.BLUE,
+                    label="the slow request, for /",
+                )
             else:
                 axes.barh(
                     lane, answered - sent, 0.7, sent, color=_charts.ORANGE, label="/fast waiting"

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from .. import _progress
+from .. import _notebook, _progress
 from ._inside import Row
 
 OURS = "pynodeloop"
@@ -89,7 +89,7 @@ def _output_of(command: list[str]) -> str:
 def run_trials(name: str, trials: Sequence[Trial]) -> list[Row]:
     """Run them one after another under a progress bar, and return all their rows."""
     rows = []
-    with _progress.bar() as advance:
+    with _notebook.interruptible(), _progress.bar() as advance:
         for done, trial in enumerate(trials):
 
             def show(fraction: float, done: int = done) -> None:

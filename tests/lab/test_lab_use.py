@@ -164,8 +164,10 @@ def family_once_serving(pid):
 
 
 INTERRUPTED = """
-import os, sys
+import os, signal, sys
 from pynodeloop import lab, threadpool
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
 def settings():
     return threadpool.stats()[:2], os.sched_getaffinity(0), dict(os.environ)
@@ -203,4 +205,4 @@ def test_the_lab_uses_only_public_names():
             if isinstance(statement, ast.ImportFrom) and statement.level != 1:
                 names = [*(statement.module or "").split("."), *(n.name for n in statement.names)]
                 private |= {name for name in names if name.startswith("_")}
-    assert private == {"_charts", "_progress"}, "only the look that it shares with bench and trace"
+    assert private == {"_charts", "_notebook", "_progress"}, "only those for showing itself"

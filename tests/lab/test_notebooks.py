@@ -63,3 +63,20 @@ def test_the_lab_and_bench_show_progress_and_then_clear_it():
     Watching(notebook).execute()
     assert list(map(bool, bars)) == [True, False, True, False]
     assert notebooks.blemishes(notebook) == []
+
+
+def test_the_interrupt_button_ends_an_experiment_in_a_cell_that_awaits():
+    source = """
+import asyncio, os, signal, threading, psutil
+from pynodeloop import lab
+
+await asyncio.sleep(0)
+threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    lab.blocking(spin=50_000)
+except KeyboardInterrupt:
+    print("left:", psutil.Process().children(recursive=True))
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    NotebookClient(notebook).execute()
+    assert notebook.cells[0].outputs[-1].text == "left: []\n"
