@@ -2,6 +2,9 @@
 
 import argparse
 import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 
 from benchmarks import launch, report
 from benchmarks.cases import CASES
@@ -33,31 +36,41 @@ def select(names):
     return [c for c in CASES if not names or c.name in names or c.name.startswith(prefixes)]
 
 
+def figures(case, program, effort):
+    while True:
+        result = case.measure(program(), effort)
+        yield from result if isinstance(result, Iterator) else [result]
+
+
 def sample(case, effort, rounds):
     """Each program's figures. Every round starts with a different one, so drift favours none."""
-    programs = [(OURS, case.ours), *((peer.name, peer.program) for peer in case.peers)]
-    samples = {name: [] for name, _ in programs}
-    for _ in range(rounds):
-        for name, program in programs:
-            samples[name].append(case.measure(program(), effort))
-        programs.append(programs.pop(0))
+    programs = {OURS: case.ours} | {peer.name: peer.program for peer in case.peers}
+    samples, order = {name: [] for name in programs}, deque(programs)
+    with ExitStack() as stack:
+        sources = {
+            name: stack.enter_context(closing(figures(case, program, effort)))
+            for name, program in programs.items()
+        }
+        for _ in range(rounds):
+            for name in order:
+                samples[name].append(next(sources[name]))
+            order.rotate(-1)
     return samples
 
 
 def main():
     arguments = parse_arguments()
     effort = QUICK if arguments.quick else FULL
-    rounds = arguments.rounds or effort.rounds
     setting = launch.describe_setting()
-    rows, failures = [], []
+    failures = []
+    print(report.HEAD)
     for case in select(arguments.names):
-        print(f"{case.name} ...", file=sys.stderr)
+        rounds = arguments.rounds or (1 if case.is_slow else effort.rounds)
         try:
-            rows += report.rows(case, sample(case, effort, rounds))
+            print(report.table(report.rows(case, sample(case, effort, rounds))), flush=True)
         except BenchmarkError as error:  # the other cases' figures are still worth having
             failures.append(f"{case.name} failed: {error}")
-    print(report.table(rows))
-    print(f"\n{report.LEGEND}\nRounds: {rounds}. {setting}")
+    print(f"\n{report.LEGEND}\nRounds: {arguments.rounds or effort.rounds}. {setting}")
     if arguments.quick:
         print("These figures come from --quick, without a warm-up: do not compare them.")
     return "\n".join(failures) or None

@@ -1,5 +1,7 @@
 """The cases on HTTP clients. Each client makes GET requests of our hello server."""
 
+from dataclasses import replace
+
 from benchmarks import servers, workloads
 from benchmarks.launch import node, ours, python
 from benchmarks.model import Case, Peer
@@ -9,8 +11,8 @@ from benchmarks.report import Faster
 def cpu_per_request(command, effort):
     """Seconds of the client's CPU. It checks the status and the body of every response."""
     with servers.serving(ours("hello.py", "plain")()) as server:
-        url = f"http://127.0.0.1:{server.port}/"
-        return workloads.per_operation([*command, url], effort, batch=2000, clock="cpu")
+        longer = replace(effort, warm_up=effort.load_warm_up)  # for Node's compiler
+        return workloads.per_operation([*command, server.url], longer, batch=2000, clock="cpu")
 
 
 def case(name, title, function, connections):

@@ -6,9 +6,10 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from benchmarks import wrk
 from benchmarks.launch import node, ours
 from benchmarks.model import Case, Peer
-from benchmarks.network_cases import cpu_for_each, wrk
+from benchmarks.network_cases import cpu_under_wrk
 from benchmarks.report import AtMost, Faster
 from benchmarks.servers import Server, ask, serving
 
@@ -27,30 +28,29 @@ class Cluster(Server):
 def clustered(command):
     """Workers end by themselves once their primary has been killed."""
     with serving(command, pinned=False) as server:
-        yield Cluster(server.pid, server.port), f"http://127.0.0.1:{server.port}/"
+        yield Cluster(server.pid, server.port)
 
 
 def unevenness(command, effort):
-    with clustered(command) as (server, _), ExitStack() as stack:
+    with clustered(command) as server, ExitStack() as stack:
         connections = [stack.enter_context(server.connect()) for _ in range(CONNECTIONS)]
         held = Counter(re.search(rb"X-Worker: (\d+)", ask(each))[1] for each in connections)
         return max(held.values()) - CONNECTIONS // 2
 
 
 def cpu_per_connection(command, effort):
-    with clustered(command) as (server, url):
+    with clustered(command) as server:
         with server.connect() as connection:
             ask(connection)
-        return cpu_for_each(
-            server, effort, lambda seconds: wrk(url, seconds, "-HConnection: close")
-        )
+        yield from cpu_under_wrk(server, effort, server.url, 'wrk.headers["Connection"] = "close"')
 
 
 def time_per_request(command, effort):
-    with clustered(command) as (_, url):
-        start = time.perf_counter()
-        count = wrk(url, effort.duration)
-        return (time.perf_counter() - start) / count
+    with clustered(command) as server:
+        while True:
+            summary = wrk.load(server.url, 2 * effort.load)
+            yield summary.seconds / summary.responses
+            time.sleep(0.1)  # for the requests that wrk left behind
 
 
 ROUND_ROBIN = node("clustered.js", "2")

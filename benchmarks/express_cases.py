@@ -2,16 +2,14 @@
 
 import http.client
 import json
-import math
-import os
 import random
 import tempfile
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks import servers
-from benchmarks.launch import PATIENCE, node, ours, output_of
+from benchmarks import servers, wrk
+from benchmarks.launch import PATIENCE, node, ours
 from benchmarks.model import BenchmarkError, Case, Peer
 from benchmarks.report import Faster
 
@@ -33,32 +31,25 @@ def check(server, path, posts, expected, express):
             raise BenchmarkError(f"wrong response for {path}")
 
 
-def load(server, script, path, connections, seconds, size):
-    """Runs wrk, and returns the number of responses, with the parts of those that it left."""
-    options = ["-t1", f"-c{connections}", f"-d{math.ceil(seconds)}s", f"-s{script}"]
-    command = ["wrk", *options, f"http://127.0.0.1:{server.port}{path}", "--", "1"]
-    summary = json.loads(output_of(command, cpu=max(os.sched_getaffinity(0))).splitlines()[-1])
-    if summary["errors"] or not 0 < summary["responses"] * size <= summary["bytes"]:
-        raise BenchmarkError(f"wrong responses under load: {summary}")
-    return summary["bytes"] / size if size > 2**20 else summary["responses"]
-
-
 def cpu_per_request(
     command, effort, *, path, expected=None, posts=False, file_size=0, express=True
 ):
     content = random.Random(0).randbytes(file_size)
     expected = expected or content
-    connections = 4 if file_size > 2**20 else servers.WRK_CONNECTIONS
+    is_large = file_size > 2**20
     with tempfile.TemporaryDirectory() as folder, servers.serving([*command, folder]) as server:
+
+        def load(seconds):
+            """The parts of large responses that wrk left count too."""
+            options = {"connections": 4 if is_large else wrk.CONNECTIONS, "lua": POSTING * posts}
+            summary = wrk.load(server.url + path[1:], seconds, **options)
+            if summary.responses * len(expected) > summary.bytes:
+                raise BenchmarkError(f"wrong responses under load: {summary}")
+            return summary.bytes / file_size if is_large else summary.responses
+
         Path(folder, "file.bin").write_bytes(content)
-        script = Path(folder, "wrk.lua")
-        script.write_text(POSTING * posts + servers.WRK_SCRIPT.read_text())
         check(server, path, posts, expected, express)
-        if effort.warm_up:
-            load(server, script, path, connections, effort.warm_up, len(expected))
-        before = server.cpu_time()
-        responses = load(server, script, path, connections, effort.duration, len(expected))
-        return (server.cpu_time() - before) / responses
+        yield from server.cpu_for_each(effort, load)
 
 
 def case(name, title, app, **request):

@@ -7,12 +7,12 @@ import resource
 import sysconfig
 from pathlib import Path
 
-from benchmarks import servers
+from benchmarks import servers, wrk
 from benchmarks.launch import ours, output_of
 from benchmarks.model import BenchmarkError, Case, Peer
 from benchmarks.report import Faster
 
-CONNECTIONS = f"-c{servers.WRK_CONNECTIONS}"
+CONNECTIONS = f"-c{wrk.CONNECTIONS}"
 BENCH = [str(Path(sysconfig.get_path("scripts"), "pynodeloop")), "bench", CONNECTIONS]
 AB = ["ab", "-q", CONNECTIONS]
 WRK = ["wrk", "-t1", CONNECTIONS]
@@ -32,13 +32,13 @@ def load(command):
 
 def cpu_per_request(command, effort):
     """Seconds of the tool's CPU, without those of its start-up. wrk's cannot be told apart."""
-    seconds = math.ceil(effort.duration)
+    seconds = math.ceil(effort.load)
     with servers.serving(ours("hello.py", "plain")()) as server:
-        url = f"http://127.0.0.1:{server.port}/"
+        url = server.url
         if command[0] == "wrk":
             cpu, count = load([*command, f"-d{seconds}s", url])
             return cpu / count
-        start_up, few = load([*command, f"-n{servers.WRK_CONNECTIONS}", url])
+        start_up, few = load([*command, f"-n{wrk.CONNECTIONS}", url])
         # After -t, which alone would end ab's run at 50,000 requests.
         cpu, count = load([*command, f"-t{seconds}", f"-n{seconds * 1_000_000}", url])
         return (cpu - start_up) / (count - few)

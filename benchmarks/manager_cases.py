@@ -64,7 +64,7 @@ def failed_after_bad_reload(manager, effort):
     with manager, ThreadPoolExecutor(20) as pool:
         manager.app.write_text("this is (no program")
         finish = manager.reload()
-        time.sleep(effort.duration)
+        time.sleep(2)
         finish()
         return sum(pool.map(fails, range(20)))
 
@@ -102,7 +102,7 @@ def list_time(manager, effort):
 def case(name, title, measure, target=None, unit="s", others=("uvicorn", "gunicorn", "Granian")):
     peers = [Peer(other, getattr(managers, other.lower())) for other in others]
     peers.insert(0, Peer("PM2", managers.pm2, target))
-    return Case(f"manager_{name}", title, measure, managers.pynodeloop, peers, unit)
+    return Case(f"manager_{name}", title, measure, managers.pynodeloop, peers, unit, is_slow=True)
 
 
 # fmt: off

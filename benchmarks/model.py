@@ -1,6 +1,6 @@
 """The vocabulary that the rest of the harness shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 OURS = "pynodeloop"
@@ -17,13 +17,15 @@ class BenchmarkError(Exception):
 @dataclass(frozen=True)
 class Effort:
     rounds: int
-    warm_up: float  # seconds, before each measurement
+    warm_up: float  # seconds, before each measurement of a program that times itself
     duration: float  # seconds
+    load_warm_up: float  # seconds, once for a server
+    load: float  # seconds, in each round
     connections: int
 
 
-FULL = Effort(rounds=5, warm_up=1, duration=2, connections=10_000)
-QUICK = Effort(rounds=1, warm_up=0, duration=0.01, connections=500)
+FULL = Effort(rounds=3, warm_up=0.3, duration=0.3, load_warm_up=1, load=0.6, connections=10_000)
+QUICK = Effort(rounds=1, warm_up=0, duration=0.01, load_warm_up=0, load=0.5, connections=500)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Peer:
 class Case:
     name: str
     title: str
-    measure: Callable[[list[str], Effort], float]  # a cost: less is better
+    # A cost: less is better. A generator keeps its server up, and yields a cost for each round.
+    measure: Callable[[list[str], Effort], float | Iterator[float]]
     ours: Program
     peers: list[Peer]
     unit: str = "s"  # or "B", or "count"
+    is_slow: bool = False  # so that it has one round, unless more are asked for

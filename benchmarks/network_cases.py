@@ -1,43 +1,27 @@
 """TCP and TLS servers."""
 
-import re
 import ssl
 import tempfile
 import time
 from contextlib import contextmanager
-from os import sched_getaffinity
 from pathlib import Path
 
-from benchmarks.launch import libuv, node, ours, output_of, python
-from benchmarks.model import FLOOR, BenchmarkError, Case, Peer
+from benchmarks import wrk
+from benchmarks.launch import libuv, node, ours, python
+from benchmarks.model import FLOOR, Case, Peer
 from benchmarks.report import FLOOR_MARGIN, Faster, WithinFactor
-from benchmarks.servers import WRK_CONNECTIONS, ask, serving
+from benchmarks.servers import ask, serving
 
 ECHO_SCRIPT = Path(__file__).with_name("echo.lua")
 
 
-def wrk(url, seconds, *options):
-    """Returns the number of responses."""
-    command = ["wrk", "-t1", f"-c{WRK_CONNECTIONS}", f"-d{max(round(seconds), 1)}s", *options, url]
-    output = output_of(command, cpu=max(sched_getaffinity(0)))
-    count = int(re.search(r"(\d+) requests in", output)[1])
-    if not count or "Socket errors" in output or "Non-2xx" in output:
-        raise BenchmarkError(f"wrong responses under load: {output}")
-    return count
-
-
-def cpu_for_each(server, effort, load):
-    if effort.warm_up:
-        load(effort.warm_up)
-    before = server.cpu_time()
-    count = load(effort.duration)
-    return (server.cpu_time() - before) / count
+def cpu_under_wrk(server, effort, url, lua=""):
+    return server.cpu_for_each(effort, lambda seconds: wrk.load(url, seconds, lua=lua).responses)
 
 
 def cpu_per_echo(command, effort):
     with serving(command) as server:
-        url = f"http://127.0.0.1:{server.port}/"
-        return cpu_for_each(server, effort, lambda seconds: wrk(url, seconds, f"-s{ECHO_SCRIPT}"))
+        yield from cpu_under_wrk(server, effort, server.url, ECHO_SCRIPT.read_text())
 
 
 @contextmanager
@@ -61,8 +45,7 @@ def serving_tls(command):
 def cpu_per_secure_request(command, effort):
     with serving_tls(command) as (server, ask_anew):
         ask_anew()
-        url = f"https://127.0.0.1:{server.port}/"
-        return cpu_for_each(server, effort, lambda seconds: wrk(url, seconds))
+        yield from cpu_under_wrk(server, effort, f"https://127.0.0.1:{server.port}/")
 
 
 def cpu_per_handshake(command, effort):
@@ -76,7 +59,7 @@ def cpu_per_handshake(command, effort):
                 count += 1
             return count
 
-        return cpu_for_each(server, effort, load)
+        yield from server.cpu_for_each(effort, load)
 
 
 def secure(name, title, measure, target):

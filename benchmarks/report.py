@@ -105,4 +105,7 @@ def rows(case, samples):
 
 
 def table(rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in [COLUMNS, ["---"] * len(COLUMNS), *rows])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+HEAD = table([COLUMNS, ["---"] * len(COLUMNS)])

@@ -4,8 +4,6 @@ A server prints the loopback port that it listens on, and answers every request 
 """
 
 import ctypes
-import json
-import math
 import os
 import re
 import resource
@@ -16,19 +14,19 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from benchmarks.launch import PATIENCE, output_of, start
+from benchmarks import wrk
+from benchmarks.launch import PATIENCE, start
 from benchmarks.model import BenchmarkError
 
 BODY = b"Hello, world!"
 REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
-WRK_SCRIPT = Path(__file__).with_name("wrk.lua")
-WRK_CONNECTIONS = 64
 
 
 class Server:
     def __init__(self, pid, port):
         self.pid = pid
         self.port = port
+        self.url = f"http://127.0.0.1:{port}/"
 
     def cpu_time(self):
         """User and system seconds of all threads. /proc counts them only in ticks of 10 ms."""
@@ -48,15 +46,20 @@ class Server:
         """Runs wrk, checks what it received, and returns the number of responses."""
         with self.connect() as connection:
             size = len(ask(connection))
-        options = ["-t1", f"-c{WRK_CONNECTIONS}", f"-d{math.ceil(seconds)}s", f"-s{WRK_SCRIPT}"]
-        command = ["wrk", *options, f"http://127.0.0.1:{self.port}/", "--", str(depth)]
-        output = output_of(command, cpu=max(os.sched_getaffinity(0)))
-        summary = json.loads(output.splitlines()[-1])
+        summary = wrk.load(self.url, seconds, depth=depth)
         # wrk may stop halfway through a response on each connection.
-        surplus = summary["bytes"] - summary["responses"] * size
-        if summary["errors"] or not summary["responses"] or abs(surplus) > WRK_CONNECTIONS * size:
+        if abs(summary.bytes - summary.responses * size) > wrk.CONNECTIONS * size:
             raise BenchmarkError(f"wrong responses under load ({size} bytes each): {summary}")
-        return summary["responses"]
+        return summary.responses
+
+    def cpu_for_each(self, effort, load):
+        """Yields its CPU seconds for each of the operations that `load(seconds)` counts."""
+        if effort.load_warm_up:
+            load(effort.load_warm_up)
+        while True:
+            before = self.cpu_time()
+            count = load(effort.load)
+            yield (self.cpu_time() - before) / count
 
 
 def ask(connection):
@@ -95,16 +98,12 @@ def serving(command, *, pinned=True):
 def cpu_per_request(command, effort, *, depth=1):
     """Seconds of the server's CPU, with `depth` requests pipelined on each connection."""
     with serving(command) as server:
-        if effort.warm_up:
-            server.load(effort.warm_up, depth)
-        before = server.cpu_time()
-        responses = server.load(effort.duration, depth)
-        return (server.cpu_time() - before) / responses
+        yield from server.cpu_for_each(effort, lambda seconds: server.load(seconds, depth))
 
 
 def memory_after_load(command, effort):
     with serving(command) as server:
-        server.load(effort.duration)
+        server.load(effort.load)
         return server.resident_bytes()
 
 

@@ -54,10 +54,9 @@ def cpu_per_echo(command, effort, *, size, is_text=False, connections=64, depth=
     sent, due = (frame * depth for frame in make_frames(size, is_text))
     with serving(command) as server, ExitStack() as stack:
         clients = [open_websocket(server, stack) for _ in range(connections)]
-        exchange(clients, sent, due, effort.warm_up)
-        before = server.cpu_time()
-        count = exchange(clients, sent, due, effort.duration)
-        return (server.cpu_time() - before) / (count * depth)
+        yield from server.cpu_for_each(
+            effort, lambda seconds: exchange(clients, sent, due, seconds) * depth
+        )
 
 
 def case(name, title, style="event", **options):

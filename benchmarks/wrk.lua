@@ -11,6 +11,7 @@ end
 
 function done(summary)
   local errors = summary.errors
-  print(string.format('{"responses": %d, "bytes": %d, "errors": %d}', summary.requests,
-    summary.bytes, errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+  print(string.format('{"responses": %d, "bytes": %d, "seconds": %f, "errors": %d}',
+    summary.requests, summary.bytes, summary.duration / 1e6,
+    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
 end

@@ -54,6 +54,20 @@ def test_programs_take_turns():
     assert "".join(order) == "abbaab"
 
 
+def test_a_server_stays_up_for_every_round_and_is_then_ended():
+    ended = []
+
+    def measure(command, effort):
+        try:
+            yield from range(100)
+        finally:
+            ended.append(command)
+
+    case = Case("case", "", measure, lambda: "a", [Peer("Node", lambda: "b")])
+    assert sample(case, QUICK, rounds=3) == {OURS: [0, 1, 2], "Node": [0, 1, 2]}
+    assert sorted(ended) == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("handler", "complaint"),
     [
@@ -65,7 +79,7 @@ def test_programs_take_turns():
 def test_wrong_responses_give_no_figure(handler, complaint):
     command = [launch.NODE, "-e", SERVER.replace("HANDLER", handler)]
     with pytest.raises(BenchmarkError, match=complaint):
-        servers.cpu_per_request(command, QUICK)
+        next(servers.cpu_per_request(command, QUICK))
 
 
 @pytest.mark.parametrize("start", [launch.ours, launch.node])
