@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 
 from benchmarks import launch, report
 from benchmarks.cases import CASES
-from benchmarks.model import FULL, OURS, QUICK, BenchmarkError
+from benchmarks.model import FULL, LONG, OURS, QUICK, BenchmarkError
 
 
 def parse_arguments():
@@ -20,7 +20,11 @@ def parse_arguments():
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="a case, or the start of several")
     parser.add_argument("--rounds", type=int, help=f"turns for each program ({FULL.rounds})")
-    parser.add_argument("--quick", action="store_true", help="only show that the cases run")
+    for flag, effort, purpose in [
+        ("--quick", QUICK, "only show that the cases run"),
+        ("--long", LONG, "warm up and measure for seconds, in five rounds"),
+    ]:
+        parser.add_argument(flag, dest="effort", action="store_const", const=effort, help=purpose)
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -60,7 +64,7 @@ def sample(case, effort, rounds):
 
 def main():
     arguments = parse_arguments()
-    effort = QUICK if arguments.quick else FULL
+    effort = arguments.effort or FULL
     setting = launch.describe_setting()
     failures = []
     print(report.HEAD)
@@ -71,7 +75,7 @@ def main():
         except BenchmarkError as error:  # the other cases' figures are still worth having
             failures.append(f"{case.name} failed: {error}")
     print(f"\n{report.LEGEND}\nRounds: {arguments.rounds or effort.rounds}. {setting}")
-    if arguments.quick:
+    if effort is QUICK:
         print("These figures come from --quick, without a warm-up: do not compare them.")
     return "\n".join(failures) or None
 

@@ -11,7 +11,7 @@ from benchmarks.report import Faster
 def cpu_per_request(command, effort):
     """Seconds of the client's CPU. It checks the status and the body of every response."""
     with servers.serving(ours("hello.py", "plain")()) as server:
-        longer = replace(effort, warm_up=effort.load_warm_up)  # for Node's compiler
+        longer = replace(effort, warm_up=5 * effort.warm_up)  # for Node's compiler
         return workloads.per_operation([*command, server.url], longer, batch=2000, clock="cpu")
 
 

@@ -19,13 +19,13 @@ class Effort:
     rounds: int
     warm_up: float  # seconds, before each measurement of a program that times itself
     duration: float  # seconds
-    load_warm_up: float  # seconds, once for a server
-    load: float  # seconds, in each round
-    connections: int
+    load: float  # seconds, in each turn of a server
+    connections: int = 10_000
 
 
-FULL = Effort(rounds=3, warm_up=0.3, duration=0.3, load_warm_up=1, load=0.6, connections=10_000)
-QUICK = Effort(rounds=1, warm_up=0, duration=0.01, load_warm_up=0, load=0.5, connections=500)
+FULL = Effort(rounds=3, warm_up=0.3, duration=0.3, load=0.5)
+LONG = Effort(rounds=5, warm_up=3, duration=2, load=3)
+QUICK = Effort(rounds=1, warm_up=0, duration=0.01, load=0.5, connections=500)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import ssl
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import wrk
@@ -45,7 +46,8 @@ def serving_tls(command):
 def cpu_per_secure_request(command, effort):
     with serving_tls(command) as (server, ask_anew):
         ask_anew()
-        yield from cpu_under_wrk(server, effort, f"https://127.0.0.1:{server.port}/")
+        longer = replace(effort, load=4 * effort.load)  # each turn begins with 64 handshakes
+        yield from cpu_under_wrk(server, longer, f"https://127.0.0.1:{server.port}/")
 
 
 def cpu_per_handshake(command, effort):

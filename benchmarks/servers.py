@@ -19,6 +19,7 @@ from benchmarks.launch import PATIENCE, start
 from benchmarks.model import BenchmarkError
 
 BODY = b"Hello, world!"
+GAIN = 0.95
 REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
@@ -54,12 +55,18 @@ class Server:
 
     def cpu_for_each(self, effort, load):
         """Yields its CPU seconds for each of the operations that `load(seconds)` counts."""
-        if effort.load_warm_up:
-            load(effort.load_warm_up)
-        while True:
+
+        def turn():
             before = self.cpu_time()
             count = load(effort.load)
-            yield (self.cpu_time() - before) / count
+            return (self.cpu_time() - before) / count
+
+        # A compiler may need seconds, so the warm-up lasts until two turns have gained nothing.
+        costs = []
+        while effort.warm_up and (len(costs) < 3 or min(costs[-2:]) < GAIN * min(costs[:-2])):
+            costs.append(turn())
+        while True:
+            yield turn()
 
 
 def ask(connection):
