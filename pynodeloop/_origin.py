@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextvars import Context
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from ._native import NativeLoop
@@ -99,6 +99,14 @@ def list_holders(loop: NativeLoop) -> list[ActiveHandle]:
     return [describe(*row) for row in loop._holders()]
 
 
-def describe_holders(loop: NativeLoop) -> list[str]:
-    """Name what keeps the loop alive."""
-    return [str(holder) for holder in list_holders(loop) if holder.referenced]
+def describe_undone(loop: NativeLoop) -> list[str]:
+    """Name the user's work that awaits a run. Our own steps, such as those of closing, are none."""
+    work = [holder for holder in list_holders(loop) if holder.referenced]
+    work += [describe("Task", task) for task in loop._spawned]
+    for callback in loop._queued_callbacks():
+        place = _own_place(callback.__func__ if type(callback) is MethodType else callback)
+        if place is not None or callback is print:
+            work.append(describe("Callback", place))
+    if loop._has_rejections():
+        work.append(describe("Unhandled rejection", None))
+    return list(dict.fromkeys(map(str, work)))

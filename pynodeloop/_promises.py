@@ -14,7 +14,8 @@ def sleep(
 ) -> Promise[Any]:
     """Return a promise that resolves with `value` after `delay` milliseconds.
 
-    An aborted `signal` rejects it with `AbortError`. With `ref=False` the loop may end first.
+    An aborted `signal` rejects it with `AbortError`. With `ref=False` the loop may end first, as
+    it may once the only task that awaits it has been cancelled.
     """
     if signal is not None:
         check_signal(signal)
@@ -29,6 +30,7 @@ def sleep(
         timeout.close()
         reject(abort_error(reason))
 
+    promise._when_abandoned(timeout)
     elapsed.finally_(on_abort(signal, abort)).then(resolve, reject)
     return promise
 

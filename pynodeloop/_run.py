@@ -11,7 +11,7 @@ from . import _guest, _native, _notebook, _signals
 from ._compat import running_asyncio_loop
 from ._errors import ProcessExit, invalid_type
 from ._loop import Loop
-from ._origin import describe_holders
+from ._origin import describe_undone
 
 _T = TypeVar("_T")
 
@@ -116,8 +116,8 @@ def retire(loop: Loop, *, quietly: bool = False) -> None:
         return
     loop._adopt()
     quietly = quietly or _notebook.in_kernel()
-    if not quietly and loop not in _cut_short and (loop._spawned or loop._has_work()):
-        holders = "".join(f"\n  {holder}" for holder in describe_holders(loop)[:10])
+    if not quietly and loop not in _cut_short and (undone := describe_undone(loop)):
+        holders = "".join(f"\n  {holder}" for holder in undone[:10])
         print(
             "pynodeloop: work was scheduled, but the loop was not run to do it. Call "
             f"pynodeloop.run(), or start the script with the pynodeloop command.{holders}",

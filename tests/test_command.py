@@ -163,11 +163,33 @@ def test_plain_python_emits_exit_too(run_script):
 def test_a_script_that_never_runs_the_loop_is_told(run_script):
     source = PRELUDE + "node.set_timeout(lambda: print('ran'))\nnode.spawn(asyncio.sleep(0))\n"
     result = run_script(source, command=False)
-    notice, holder = result.stderr.splitlines()
+    notice, holder, task = result.stderr.splitlines()
+    assert task == "  Task"
     assert "the loop was not run" in notice
     assert holder.endswith("script.py:2")
     result = run_script(source + "node.run()", command=False)
     assert (result.stdout, result.stderr) == ("ran\n", "")
+
+
+@pytest.mark.parametrize(
+    ("work", "named"),
+    [
+        ("", []),
+        ("node.next_tick(lambda: None)", ["  Callback at script.py:5"]),
+        ("node.Promise.resolve().then(print)", ["  Callback"]),
+        ("node.Promise.reject(KeyError())", ["  Unhandled rejection"]),
+    ],
+)
+def test_closing_is_no_work_to_be_told_of(run_script, tmp_path, work, named):
+    source = f"""\
+        import pynodeloop as node
+        from pynodeloop import http
+        with http.create_server(lambda req, res: res.end()).listen(0):
+            pass
+        {work}
+    """
+    told = run_script(source, command=False).stderr.replace(f"{tmp_path}/", "").splitlines()
+    assert (len(told) > 0, told[1:]) == (bool(named), named)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import math
 import random
 import time
@@ -223,3 +224,48 @@ def test_now_is_whole_milliseconds_since_1970():
     before, now, after = time.time(), node.now(), time.time()
     assert isinstance(now, int)
     assert before * 1000 - 1 <= now <= after * 1000 + 1
+
+
+@pytest.mark.parametrize("has_signal", [False, True])
+def test_a_cancelled_sleep_holds_the_loop_only_when_it_is_awaited_again(has_signal):
+    options = {"signal": node.AbortController().signal} if has_signal else {}
+
+    async def give_up_on(promise):
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await promise
+
+    async def main():
+        await give_up_on(node.sleep(600_000, **options))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(node.sleep(600_000, **options), 0.001)
+        assert process.active_handles() == []
+        shared = node.sleep(600_000, **options)
+        shared.then(int)
+        await give_up_on(shared)
+        assert [handle.kind for handle in process.active_handles()] == ["Timeout"]
+
+    node.get_loop().run_until_complete(main())
+    node.get_loop().close()
+
+    async def resume():
+        started, promise = time.monotonic(), node.sleep(200, "value", **options)
+        await give_up_on(promise)
+        await give_up_on(promise)
+        return await promise, time.monotonic() - started >= 0.2
+
+    assert node.run(node.spawn(resume())) == ("value", True)
+
+
+def test_a_cancelled_sleep_is_freed_before_it_is_due():
+    async def main():
+        value = set()
+        task = asyncio.ensure_future(node.sleep(600_000, value))
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        return weakref.ref(value)
+
+    value = node.run(main())
+    gc.collect()
+    assert value() is None

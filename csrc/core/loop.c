@@ -1,11 +1,13 @@
 /* The native base of pynodeloop.Loop: its life, and what the Python half calls. */
 #include "base/arguments.h"
 #include "base/errors.h"
+#include "core/callback.h"
 #include "core/guest.h"
 #include "core/handle.h"
 #include "core/immediate.h"
 #include "core/invoke.h"
 #include "core/pool.h"
+#include "core/promise.h"
 #include "core/task.h"
 #include "core/timeout.h"
 
@@ -218,6 +220,18 @@ static PyObject *loop_start_task(pnl_loop *loop, PyObject *coroutine)
     return pnl_loop_check(loop) < 0 ? NULL : pnl_task_start_now(loop, coroutine);
 }
 
+static PyObject *loop_has_rejections(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    if (pnl_loop_check(loop) < 0)
+        return NULL;
+    for (size_t i = 0; i < loop->rejections.count; i++) {
+        pnl_call *call = pnl_ring_at(&loop->rejections, i, sizeof(*call));
+        if (!((pnl_promise *)call->target)->handled)
+            Py_RETURN_TRUE;
+    }
+    Py_RETURN_FALSE;
+}
+
 static PyObject *loop_has_work(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
 {
     return pnl_loop_check(loop) < 0 ? NULL : PyBool_FromLong(pnl_loop_has_work(loop));
@@ -240,6 +254,32 @@ static PyObject *loop_holders(pnl_loop *loop, PyObject *args)
     if (collects)
         PyGC_Enable();
     return holders;
+}
+
+static int list_callbacks(pnl_loop *loop, pnl_ring *queue, PyObject *callbacks)
+{
+    for (size_t i = 0; i < queue->count; i++) {
+        pnl_call *call = pnl_ring_at(queue, i, sizeof(*call));
+        PyObject *found[2] = {call->action == pnl_callback_action ? call->target : NULL};
+        if (Py_IS_TYPE(call->target, loop->state->types.Promise)) {
+            found[0] = ((pnl_promise *)call->target)->on_fulfilled;
+            found[1] = ((pnl_promise *)call->target)->on_rejected;
+        }
+        for (int j = 0; j < 2; j++) {
+            if (found[j] != NULL && PyList_Append(callbacks, found[j]) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static PyObject *loop_queued_callbacks(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
+{
+    PyObject *callbacks = pnl_loop_check(loop) < 0 ? NULL : PyList_New(0);
+    if (callbacks != NULL && (list_callbacks(loop, &loop->ticks, callbacks) < 0 ||
+                              list_callbacks(loop, &loop->microtasks, callbacks) < 0))
+        Py_CLEAR(callbacks);
+    return callbacks;
 }
 
 static PyObject *loop_is_inherited(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
@@ -274,8 +314,12 @@ static PyMethodDef methods[] = {
     {"_start_task", PNL_METHOD(loop_start_task), METH_O,
      "Make a Task and take its first step at once."},
     {"_has_work", PNL_METHOD(loop_has_work), METH_NOARGS, "Whether Node-style work is pending."},
+    {"_has_rejections", PNL_METHOD(loop_has_rejections), METH_NOARGS,
+     "Whether an unhandled rejection has yet to be reported."},
     {"_holders", PNL_METHOD(loop_holders), METH_VARARGS,
      "A (kind, origin, referenced) tuple for each handle, timer, immediate and job."},
+    {"_queued_callbacks", PNL_METHOD(loop_queued_callbacks), METH_NOARGS,
+     "What the pending ticks and microtasks would call."},
     {0},
 };
 

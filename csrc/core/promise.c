@@ -3,6 +3,7 @@
 
 #include "core/callback.h"
 #include "core/task.h"
+#include "core/timeout.h"
 
 /* gather() and wait_for() await a promise from a Task of their own, a turn late each. */
 #define TURNS_FOR_LATE_TASKS 4
@@ -61,11 +62,21 @@ static int queue_reaction(pnl_promise *promise, pnl_reaction *reaction)
     return status;
 }
 
+/* For a pending promise. */
+static bool is_sleep(const pnl_promise *promise)
+{
+    return promise->value != NULL &&
+           Py_IS_TYPE(promise->value, promise->loop->state->types.Timeout);
+}
+
 int pnl_promise_subscribe(pnl_promise *promise, pnl_reaction *reaction)
 {
     promise->handled = true;
     if (promise->outcome != PNL_PENDING)
         return queue_reaction(promise, reaction);
+    if (is_sleep(promise) && promise->loop->open &&
+        pnl_sleep_resume(promise->value, (PyObject *)promise) < 0)
+        return -1;
     Py_INCREF(reaction);
     pnl_list_append(&promise->reactions, &reaction->link);
     return 0;
@@ -93,6 +104,10 @@ int pnl_promise_lose_waiter(pnl_promise *promise)
     if (promise->outcome != PNL_PENDING || promise->value == NULL ||
         !pnl_list_empty(&promise->reactions))
         return 0;
+    if (is_sleep(promise)) {
+        pnl_sleep_abandon(promise->value, (PyObject *)promise);
+        return 0;
+    }
     return pnl_enqueue_here(&promise->loop->ticks, pnl_callback_action, promise->value, NULL);
 }
 

@@ -21,7 +21,7 @@ typedef struct {
     PyObject *on_fulfilled, *on_rejected;
     pnl_loop *loop;
     pnl_link reactions;  /* owned */
-    PyObject *value;     /* while it is pending: NULL, or what to call if it is abandoned */
+    PyObject *value;     /* while it is pending: NULL, or what _when_abandoned() was given */
     PyObject *traceback; /* of the reason when it was rejected; each await starts from it anew */
     uint32_t rejected_turn;
     uint8_t outcome;

@@ -188,7 +188,8 @@ static PyMethodDef methods[] = {
     {"race", PNL_METHOD(promise_race), METH_O | METH_CLASS,
      "race($type, iterable, /)\n--\n\nA promise that settles as the first of them does."},
     {"_when_abandoned", PNL_METHOD(promise_when_abandoned), METH_O,
-     "Call callback() if the last Task that awaits it is cancelled, and nothing else waits."},
+     "Call callback() if the last Task that awaits it is cancelled, and nothing else waits. "
+     "A Timeout in its place lets go of the loop until something waits again."},
     {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL},
     {0},
 };

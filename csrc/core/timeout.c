@@ -20,6 +20,7 @@ typedef struct {
     uint64_t delay;
     bool referenced, repeats, tracked;
     bool sleeps; /* its target is a promise to resolve with the argument, and no callback */
+    bool abandoned, was_referenced; /* nothing waits for the sleep, for now */
 } timeout;
 
 int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
@@ -97,6 +98,13 @@ static void run(timeout *self)
         pnl_checkpoint(loop);
 }
 
+static void show_collector(timeout *self)
+{
+    if (!self->tracked)
+        PyObject_GC_Track(self);
+    self->tracked = true;
+}
+
 static void fire(pnl_timer *timer)
 {
     timeout *self = PNL_CONTAINER(timer, timeout, timer);
@@ -110,10 +118,8 @@ static void fire(pnl_timer *timer)
         pnl_spares_put(&loop->spare_timeouts, self);
         return;
     }
-    if (!timer->armed && !self->tracked) {
-        self->tracked = true;
-        PyObject_GC_Track(self);
-    }
+    if (!timer->armed)
+        show_collector(self);
     Py_DECREF(self);
 }
 
@@ -135,7 +141,7 @@ static timeout *timeout_new(pnl_loop *loop, PyObject *target, PyObject *argument
     self->argument = argument;
     self->context = self->origin = NULL;
     self->referenced = true;
-    self->repeats = self->tracked = self->sleeps = false;
+    self->repeats = self->tracked = self->sleeps = self->abandoned = false;
     return self;
 }
 
@@ -222,10 +228,42 @@ static PyObject *start_sleep(PyObject *module, PyObject *const *args, Py_ssize_t
     if (self != NULL)
         self->sleeps = true;
     PyObject *started = start(self, delay);
+    if (started != NULL)
+        ((pnl_promise *)promise)->value = Py_NewRef(started);
     PyObject *pair = started ? PyTuple_Pack(2, promise, started) : NULL;
     Py_XDECREF(started);
     Py_DECREF(promise);
     return pair;
+}
+
+void pnl_sleep_abandon(PyObject *sleep, PyObject *promise)
+{
+    timeout *self = (timeout *)sleep;
+    if (!self->timer.armed || self->abandoned || self->loop != ((pnl_promise *)promise)->loop)
+        return;
+    self->abandoned = true;
+    self->was_referenced = self->referenced;
+    self->loop->alive -= self->referenced;
+    self->referenced = false;
+    if (self->target == promise) { /* otherwise there is tidying to do when it is due */
+        pnl_timer_disarm(&self->loop->timers, &self->timer);
+        show_collector(self);
+        Py_DECREF(self);
+    }
+}
+
+int pnl_sleep_resume(PyObject *sleep, PyObject *promise)
+{
+    timeout *self = (timeout *)sleep;
+    if (!self->abandoned || self->loop != ((pnl_promise *)promise)->loop)
+        return 0;
+    if (self->target == promise && arm(self, self->timer.due - self->delay) < 0)
+        return -1;
+    self->abandoned = false;
+    if (self->timer.armed)
+        self->loop->alive += (int)self->was_referenced - (int)self->referenced;
+    self->referenced = self->was_referenced;
+    return 0;
 }
 
 static PyObject *timeout_close(timeout *self, PyObject *Py_UNUSED(ignored))
