@@ -127,5 +127,5 @@ class Shipment:
         child = ChildProcess(sys.executable, arguments, stdio=[*entries, "pipe"], **options)
         if (stream := child.stdio[-1]) is not None:
             # A child that dies before it has read this says so by its exit.
-            stream.on("error", lambda _: None).resume().end(self._parcel)
+            stream.on("error", lambda _: None).unref().resume().end(self._parcel)
         return child

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Self
 
 from .._cpus import usable_cpus
 from .._errors import coded, invalid_type, invalid_value
+from .._loop import Loop
 from .._native import Deferred, EventEmitter, Promise
+from .._run import get_loop
 from ._failure import WorkerExitError, unpack_failure
 from ._jobs import pack_job, serve
 from ._payload import ONLINE, RESULT, Payload, decode, kind_of
@@ -93,6 +95,16 @@ def _dismiss(members: set[_Member]) -> None:
         member._cut()
 
 
+_pools: weakref.WeakSet["WorkerPool"] = weakref.WeakSet()
+
+
+def dismiss_idle_workers(loop: Loop) -> None:
+    """End those of every pool on the loop. A pool starts others when it needs them."""
+    for pool in list(_pools):
+        if pool._loop is loop:
+            pool._dismiss_idle()
+
+
 class WorkerPool(EventEmitter):
     """Runs functions in up to `size` workers, by default one for each CPU.
 
@@ -112,6 +124,8 @@ class WorkerPool(EventEmitter):
         self._idle: list[_Member] = []
         self._queue: deque[_Job] = deque()
         self._closing: Deferred | None = None
+        self._loop: Loop | None = None
+        _pools.add(self)
         weakref.finalize(self, _dismiss, self._members).atexit = False
 
     @property
@@ -133,6 +147,7 @@ class WorkerPool(EventEmitter):
             raise invalid_type("fn", "a function", fn)
         if self._closing is not None:
             raise coded(RuntimeError("the pool is closed"), "ERR_POOL_CLOSED")
+        self._claim()
         job = _Job(pack_job(fn, args, keywords), Promise.with_resolvers())
         self._queue.append(job)
         self._dispatch()
@@ -140,6 +155,7 @@ class WorkerPool(EventEmitter):
 
     def close(self) -> Promise[None]:
         """Take no more jobs, finish those it has, and resolve once the workers have gone."""
+        self._claim()
         if self._closing is None:
             self._closing = Promise.with_resolvers()
             self._dispatch()
@@ -147,6 +163,7 @@ class WorkerPool(EventEmitter):
 
     def terminate(self) -> Promise[None]:
         """Stop the workers now, and reject every unfinished job with `WorkerExitError`."""
+        self._claim()
         while self._queue:
             error = _exit_error("the pool was terminated before the job began", None)
             self._queue.popleft().outcome.reject(error)
@@ -172,11 +189,33 @@ class WorkerPool(EventEmitter):
     def _leave(self, kind: type[BaseException] | None) -> Promise[None]:
         if kind is None:
             return self.close()
+        self._claim()
         # The exception that is on its way out is the news, and not the jobs that it cuts short.
         outcomes = [job.outcome for job in self._queue]
         for outcome in outcomes + [m._outcome for m in self._members if m._outcome is not None]:
             outcome.promise.catch(id)
         return self.terminate()
+
+    def _claim(self) -> None:
+        """A pool at a module's top level outlives loops, and its workers went with the last."""
+        earlier, loop = self._loop, get_loop()
+        if earlier is loop:
+            return
+        if self._members and earlier and not (earlier.is_closed() or earlier._is_inherited()):
+            raise RuntimeError("the pool's workers belong to another loop, which is still open")
+        _dismiss(self._members)
+        for held in self._members, self._idle, self._queue:
+            held.clear()
+        if self._closing is not None:
+            self._closing = Promise.with_resolvers()
+            self._closing.resolve(None)
+        self._loop = loop
+
+    def _dismiss_idle(self) -> None:
+        while self._idle:
+            member = self._idle.pop()
+            member.await_exit(self)
+            member._cut()
 
     def _dispatch(self) -> None:
         queue, idle = self._queue, self._idle
@@ -188,10 +227,7 @@ class WorkerPool(EventEmitter):
             else:
                 member.await_exit(self)  # its replacement has to wait for that
         if self._closing is not None and not queue:
-            while idle:
-                member = idle.pop()
-                member.await_exit(self)
-                member._cut()
+            self._dismiss_idle()
             if not self._members:
                 self._closing.resolve(None)
 

@@ -37,10 +37,11 @@ def _choose_host() -> "type[ProcessHost | ThreadHost]":
     return ThreadHost
 
 
-def _cut(end: socket.socket) -> None:
+def _cut(end: socket.socket, parent: int) -> None:
     """Give both sides the end of their input, whoever else has a copy of the descriptors."""
-    with contextlib.suppress(OSError):
-        end.shutdown(socket.SHUT_RDWR)
+    if os.getpid() == parent:  # to a forked copy of it, the worker is somebody else's
+        with contextlib.suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
 
 
 class BaseWorker(EventEmitter):
@@ -56,7 +57,7 @@ class BaseWorker(EventEmitter):
         self._end: Deferred | None = None
         ours, theirs = socket.socketpair()
         self._release = weakref.finalize(self, ours.close)
-        self._cut = functools.partial(_cut, ours)
+        self._cut = functools.partial(_cut, ours, os.getpid())
         with theirs:
             for end in ours, theirs:
                 end.setblocking(True)
@@ -80,7 +81,9 @@ class BaseWorker(EventEmitter):
     def _ended(self) -> Promise[int]:
         if self._exit_code is not None:
             return Promise.resolve(self._exit_code)
-        self._link.ref()
+        # Not at once: a script that ends by closing its workers has left no work undone.
+        self._link.unref()
+        next_tick(self._link.ref)
         self._end = self._end or Promise.with_resolvers()
         return self._end.promise
 

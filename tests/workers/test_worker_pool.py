@@ -249,3 +249,23 @@ def test_a_forgotten_pool_finishes_its_jobs_and_then_lets_its_workers_go(host):
 def test_a_bad_size(size, error):
     with pytest.raises(error, match="size must be"):
         WorkerPool(size)
+
+
+def test_a_pool_outlives_its_loop_and_is_not_shared_with_an_open_one(host):
+    pool, refusals = WorkerPool(1), []
+    assert node.run(pool.run(abs, -1)) == 1
+
+    def from_another_thread():
+        try:
+            pool.run(abs, -2)
+        except RuntimeError as error:
+            refusals.append(str(error))
+
+    thread = threading.Thread(target=from_another_thread)
+    thread.start()
+    thread.join()
+    assert (pool.pending, "another loop" in refusals[0]) == (0, True)
+    assert node.run(pool.run(abs, -3)) == 3
+    node.get_loop().close()
+    assert node.run(pool.run(abs, -4)) == 4
+    node.run(pool.close())

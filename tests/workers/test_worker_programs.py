@@ -113,3 +113,37 @@ def test_a_script_can_be_its_own_worker_and_an_idle_pool_lets_it_end(run_script)
             parent_port.once("message", lambda text: parent_port.post_message(text.upper()))
     """)
     assert (result.stdout, result.stderr, result.returncode) == ("32\nPING\n", "", 0)
+
+
+def test_a_script_may_end_by_closing_its_workers(run_script):
+    source = """
+        import pynodeloop as node
+        from pynodeloop.worker_threads import Worker, WorkerPool
+
+        with WorkerPool(1) as pool:
+            print(node.run(pool.run(abs, -1)))
+        with Worker(int):
+            pass
+    """
+    done = run_script(source, command=False)
+    assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_a_forked_copy_that_drops_the_pool_leaves_the_parents_workers(run_script):
+    source = """
+        import gc, os, threading, warnings
+        import pynodeloop as node
+        from pynodeloop.worker_threads import WorkerPool
+
+        warnings.simplefilter("ignore", DeprecationWarning)  # of fork() beside threads
+        pool = WorkerPool(1)
+        first = node.run(pool.run(threading.get_native_id))
+        if (child := os.fork()) == 0:
+            del pool
+            gc.collect()
+            os._exit(0)
+        os.waitpid(child, 0)
+        print(node.run(pool.run(threading.get_native_id)) == first)
+    """
+    done = run_script(source, command=False)
+    assert (done.stdout, done.stderr) == ("True\n", "")
