@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+import pynodeloop as node
+
 HEAD = """\
 import asyncio, contextvars, time
 import pytest
@@ -109,7 +111,7 @@ def test_what_is_left_open_is_named_with_its_line(run_tests):
             await server.listen(0)
             net.connect(server.address().port).on("close", lambda: server.close()).resume().end()
     """)
-    result.assert_outcomes(passed=4, errors=3)
+    result.assert_outcomes(passed=1, failed=3)
     places = ("Server", 1), ("Timeout", 4), ("Task", 8)
     result.stdout.fnmatch_lines([f"  {kind} at *test_it.py:{FIRST_LINE + n}" for kind, n in places])
 
@@ -174,12 +176,75 @@ def test_a_fixtures_mistakes_are_errors(run_tests):
         async def lasting():
             pass
 
+        @pytest.fixture(scope="module")
+        def server():
+            with net.create_server().listen(0):
+                yield
+
         async def test_before(before): pass
         async def test_after(after): pass
         async def test_lasting(lasting): pass
+        async def test_lasting_again(lasting): pass
+        async def test_server(server): pass
+        async def test_server_again(server): pass
     """)
-    result.assert_outcomes(passed=1, errors=3)
-    result.stdout.fnmatch_lines(["E *'before'", "E *'after'", "*node_loop lasts for one test*"])
+    result.assert_outcomes(passed=1, errors=6)
+    refusals = ["*'lasting' has module scope, so it cannot be async*"] * 2
+    refusals += ["*'server' has module scope, so its Server at *test_it.py:* would never*"] * 2
+    result.stdout.fnmatch_lines(["E *'before'", "E *'after'", *refusals])
+    node.run()
+
+
+def test_an_error_that_comes_during_teardown_fails_the_test_and_spares_the_fixture(run_tests):
+    result = run_tests("""
+        pytestmark = pytest.mark.node
+        cleaned = []
+
+        @pytest.fixture
+        async def slow_to_close():
+            yield
+            cleaned.append(await node.sleep(20, True))
+
+        def test_late(slow_to_close):
+            node.set_timeout(lambda: 1 / 0, 1)
+
+        def test_late_and_alone():
+            node.set_immediate(lambda: {}["absent"])
+
+        @pytest.mark.xfail
+        def test_known_leak():
+            net.create_server().listen(0)
+
+        def test_afterwards():
+            assert cleaned == [True]
+    """)
+    result.assert_outcomes(passed=1, failed=2, xfailed=1)
+    result.stdout.fnmatch_lines(["E * ZeroDivisionError*", "E * KeyError: 'absent'"])
+
+
+def test_a_plugin_that_runs_tests_itself_still_does_and_loses_no_leak(run_tests, pytester):
+    pytester.makeconftest("""
+        from _pytest import runner
+
+        def pytest_runtest_protocol(item, nextitem):
+            print("its own way")
+            return runner.pytest_runtest_protocol(item, nextitem)
+    """)
+    result = run_tests("def test_leak(node_loop): net.create_server().listen(0)", "-s")
+    result.assert_outcomes(passed=1, errors=1)
+    assert result.stdout.str().count("its own way") == 1
+
+
+def test_a_modules_worker_pool_serves_one_test_after_another(run_tests):
+    run_tests("""
+        from pynodeloop.worker_threads import WorkerPool
+        pool = WorkerPool(1)
+
+        @pytest.mark.node
+        @pytest.mark.parametrize("number", [-1, -2])
+        async def test_job(number):
+            assert await pool.run(abs, number) == -number
+    """).assert_outcomes(passed=2)
 
 
 @pytest.mark.parametrize("mode", ["asyncio_mode=strict", "asyncio_mode=auto", "anyio_mode=auto"])
@@ -226,8 +291,12 @@ def test_in_another_plugins_test_the_loop_is_a_guest_and_still_checked(run_tests
 
         async def test_leak(node_loop):
             net.create_server().listen(0)
+
+        async def test_clock(node_clock):
+            await node.sleep(1)
     """)
-    result.assert_outcomes(passed=2, failed=1, errors=1)
+    result.assert_outcomes(passed=1, failed=2, errors=1)
+    result.stdout.fnmatch_lines(["node_clock cannot move the time of another plugin's loop*"])
 
 
 def test_a_property_test(run_tests):

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Coroutine, Iterator
 from typing import Any, Self
 
 from .. import _native, process
-from .._errors import as_exception
+from .._errors import StuckTasksError, as_exception
 from .._loop import Loop
 from .._origin import ActiveHandle, describe, list_holders
 
@@ -34,8 +34,10 @@ def find_leaks(loop: Loop) -> list[ActiveHandle]:
     ]
 
 
-async def _outcome_of(future: asyncio.Future[Any]) -> Any:
-    return await future
+def list_servers() -> set[str]:
+    """Name the servers of the thread's default loop."""
+    loop = _native.existing_loop()
+    return {str(held) for held in list_holders(loop) if held.kind == "Server"} if loop else set()
 
 
 class Harness:
@@ -126,8 +128,15 @@ class Harness:
             token.var.reset(token)
         if not released.done():
             released.set_result(None)
+        while not task.done():
+            try:
+                self.run(asyncio.wait([task]))
+            except StuckTasksError:
+                raise
+            except Exception as uncaught:  # the test's fault, and no reason to skip cleaning up
+                self._reported.append(uncaught)
         if not task.cancelled():
-            self.run(_outcome_of(task))
+            task.result()
 
     def raise_reported(self) -> None:
         """Raise the errors that would only have been logged."""
@@ -156,6 +165,8 @@ class Harness:
         loop._fake_time = earlier or 1
         deadline = time.monotonic() + _SECONDS_TO_CLOSE
         try:
+            if pools := sys.modules.get("pynodeloop.worker_threads._pool"):
+                pools.dismiss_idle_workers(loop)  # a module's pool outlives the test
             while True:
                 loop.step()
                 leaks = find_leaks(loop)
