@@ -7,8 +7,11 @@ import select
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
+
+from pynodeloop.cli.bench import main
 
 COMMAND = [sys.executable, "-m", "pynodeloop", "bench"]
 
@@ -28,7 +31,9 @@ def command(in_thread, tmp_path):
 def test_it_reports_under_the_labels_of_ab(serve, command, tmp_path):
     statuses = itertools.cycle([200, 404])
     url = serve(lambda req, res: res.write_head(next(statuses)).end())
-    done = command("-c", "4", "-n10", "-l", "-e", "served.csv", url.removeprefix("http://"))
+    began = int(time.time())
+    flags = "-c 4 -n10 -l -e served.csv -g each.tsv"
+    done = command(*flags.split(), url.removeprefix("http://"))
     assert (done.returncode, done.stderr) == (0, "")
     for line in (
         "Complete requests: +10$",
@@ -40,6 +45,18 @@ def test_it_reports_under_the_labels_of_ab(serve, command, tmp_path):
         assert re.search(f"^{line}", done.stdout, re.M)
     rows = (tmp_path / "served.csv").read_text().splitlines()
     assert [row.split(",")[0] for row in rows[1:]] == [str(percent) for percent in range(101)]
+    head, *rows = [row.split() for row in (tmp_path / "each.tsv").read_text().splitlines()]
+    assert head == ["starttime", "seconds", "ctime", "dtime", "ttime", "wait"]
+    latencies = [float(row[8]) for row in rows]  # gnuplot's column 9
+    assert (len(rows), latencies) == (10, sorted(latencies))
+    assert all(began <= int(row[5]) <= time.time() for row in rows)
+
+
+@pytest.mark.parametrize("flag", "XPBbIvwxyz")
+def test_the_other_flags_of_ab_are_refused_by_name(flag, capsys, closed_port):
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", f"-k{flag}", "1", f"127.0.0.1:{closed_port}/"])
+    assert f"ab's -{flag} is not supported: " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -71,10 +88,17 @@ def test_failed_requests_set_the_status_unless_tolerated(serve, command):
 
 
 def test_https(serve, command, credentials, ca, tmp_path):
-    url = serve(lambda req, res: res.end(), **credentials())
+    versions = []
+
+    def answer(req, res):
+        versions.append(req.socket.get_protocol())
+        res.end()
+
+    url = serve(answer, **credentials())
     (tmp_path / "ca.pem").write_bytes(ca)
     assert "--insecure" in command(url).stderr
-    assert command("--ca", "ca.pem", url).returncode == 0
+    assert command("--ca", "ca.pem", "-f", "TLS1.2", url).returncode == 0
+    assert versions == ["TLSv1.2"]
 
 
 @pytest.mark.parametrize(
