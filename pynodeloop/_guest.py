@@ -99,7 +99,7 @@ def run_in(
         if _host.is_stopping(host):
             raise RuntimeError("the event loop was stopped before pynodeloop.run() had finished")
         if caller is not None and caller.cancelling() > cancellations:
-            raise asyncio.CancelledError
+            raise _host.cancellation_of(caller)
         _host.take_turn(host)
 
     task = None if main is None else host.create_task(main)

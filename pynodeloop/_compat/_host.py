@@ -55,6 +55,12 @@ def is_stopping(host: Any) -> bool:
     return bool(host._stopping)
 
 
+def cancellation_of(task: Any) -> asyncio.CancelledError:
+    """Make the error that a Task's next `await` would raise. anyio knows its own by the message."""
+    message = task._cancel_message
+    return asyncio.CancelledError() if message is None else asyncio.CancelledError(message)
+
+
 def starting_context(task: Any) -> contextvars.Context:
     """Return the context in which an unfinished Task was spawned: that of its first callback."""
     return task._callbacks[0][1] if task._callbacks else contextvars.Context()

@@ -450,3 +450,37 @@ async def test_it(url, again):
         command=False,
     )
     assert ("2 passed" in result.stdout, result.stderr) == (True, "")
+
+
+def test_a_deadline_inside_run_leaves_the_caller_uncancelled():
+    async def main():
+        with pytest.raises(TimeoutError):
+            node.run(asyncio.wait_for(node.sleep(600_000), 0.005))
+        node.run()
+        return await node.sleep(1, "went on")
+
+    assert asyncio.run(main()) == "went on"
+
+
+def test_run_passes_on_the_message_of_a_cancellation():
+    async def main():
+        node.set_timeout(asyncio.current_task().cancel, 1, "why")
+        with pytest.raises(asyncio.CancelledError, match="why"):
+            node.run(asyncio.sleep(600))
+        raise asyncio.CancelledError
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="uncancel() leaves a cancellation pending")
+def test_a_deadline_around_run_leaves_the_caller_uncancelled():
+    async def main():
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.005):
+                node.run(asyncio.sleep(600))
+        with anyio.move_on_after(0.005):
+            node.run(asyncio.sleep(600))
+        return await node.sleep(1, "went on")
+
+    assert asyncio.run(main()) == "went on"
