@@ -190,6 +190,9 @@ class Promise(Generic[_T_co]):
     def race(cls, iterable: Iterable[object], /) -> Promise[Any]: ...
 
 def spawn(awaitable: Awaitable[_T], /) -> Promise[_T]: ...
+def weak_set_adder(
+    data: set[Any], iterating: set[Any], pending_removals: list[Any], remove: Any, add: Any, /
+) -> Callable[[object], None]: ...
 
 # Events
 
@@ -670,7 +673,7 @@ class AsgiService(Service):
     most_concurrent: int
     requests_left: int
     max_connection_age: int
-    sends_date: bool
+    omits_date: bool
     takes_websockets: bool
     def __new__(
         cls,
@@ -678,11 +681,10 @@ class AsgiService(Service):
         /,
         *,
         app: Callable[..., Awaitable[object]],
-        scope: dict[str, Any],  # the model that each request's is copied from
+        scope: dict[str, Any],  # the model for each request's; a "server" of None is looked up
         root_path: bytes,
         default_fields: bytes,  # header lines for every response
         tasks: set[asyncio.Task[Any]],  # kept filled with the runs that have not ended
-        fixed_address: tuple[str, None] | None,  # scope["server"], if not the socket's
         new_future: Callable[[], asyncio.Future[Any]],
         log_access: Callable[[dict[str, Any], int], object] | None,
         apply_forwarded: Callable[[dict[str, Any]], object] | None,

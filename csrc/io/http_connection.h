@@ -37,6 +37,8 @@ typedef struct {
     unsigned keep_alive_timeout, headers_timeout, request_timeout, timeout;
     unsigned max_header_size;
     unsigned max_requests_per_socket; /* 0 for no limit */
+    PyObject *default_fields;         /* NULL, or bytes that the face owns: header lines */
+    char omits_date;
     time_t date_second;
     char date[PNL_HTTP_DATE_SIZE];
 } pnl_http_service;
@@ -125,6 +127,8 @@ static inline bool pnl_http_is_sent(const pnl_http_connection *connection)
 
 /* http_output.c */
 
+/* Begins a head with the status's own reason, and what the service puts in every response. */
+int pnl_http_start_head(const pnl_http_service *service, pnl_http_head *head, int status);
 /* `length` is that of the whole body, or -1 if that is not known yet. */
 int pnl_http_send_head(pnl_http_connection *connection, const pnl_http_head *head, int64_t length);
 /* An informational response, from its status line to the end of its last field. */

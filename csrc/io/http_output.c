@@ -62,6 +62,17 @@ static int64_t choose_framing(pnl_http_connection *self, const pnl_http_head *he
     return length;
 }
 
+int pnl_http_start_head(const pnl_http_service *service, pnl_http_head *head, int status)
+{
+    PyObject *fields = service->default_fields;
+    head->has_date = service->omits_date;
+    int result = pnl_http_head_start(head, status, PNL_HTTP_LITERAL(""));
+    if (result < 0 || fields == NULL)
+        return result;
+    return pnl_buffer_append(&head->text, PyBytes_AS_STRING(fields),
+                             (size_t)PyBytes_GET_SIZE(fields));
+}
+
 int pnl_http_send_head(pnl_http_connection *self, const pnl_http_head *head, int64_t length)
 {
     length = choose_framing(self, head, length);
@@ -132,7 +143,7 @@ int pnl_http_send_status(pnl_http_connection *self, int status)
     pnl_http_head head = {0};
     pnl_http_span reason = pnl_http_status_reason(status);
     int result = -1;
-    if (pnl_http_head_start(&head, status, reason) == 0 &&
+    if (pnl_http_start_head(self->service, &head, status) == 0 &&
         pnl_http_head_add(&head, PNL_HTTP_LITERAL("Content-Type"),
                           PNL_HTTP_LITERAL("text/plain")) == 0 &&
         pnl_http_send_head(self, &head, (int64_t)reason.size + 1) == 0 &&

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Coroutine, Iterable, Iterator
 from typing import Any
 
+from .. import _native
 from ._sockets import SocketLoop
 
 running_asyncio_loop = asyncio._get_running_loop
@@ -19,6 +20,15 @@ if sys.version_info >= (3, 12):
     current_task = asyncio.current_task
 else:
     current_task = asyncio.tasks._current_tasks.get  # type: ignore[attr-defined]
+
+
+def speed_up_task_registry() -> None:
+    """Have C keep the set behind `all_tasks`. From 3.12 on, eager Tasks do not go through it."""
+    if sys.version_info < (3, 12):
+        tasks = asyncio.tasks._all_tasks  # type: ignore[attr-defined]
+        tasks.add = _native.weak_set_adder(
+            tasks.data, tasks._iterating, tasks._pending_removals, tasks._remove, tasks.add
+        )
 
 
 class InheritedLoop(SocketLoop):

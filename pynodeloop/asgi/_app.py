@@ -15,6 +15,10 @@ from ._types import App
 _UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 
+class MissingAppError(SetupError):
+    """The app's module or attribute does not exist."""
+
+
 def read_text(path: File) -> str:
     """Read a file that a person saved, in UTF-8, or in UTF-16 as PowerShell does."""
     data = Path(path).read_bytes()
@@ -58,11 +62,11 @@ def _import(name: str) -> Any:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
         hint = "; name it with dots, and without .py" if _is_path(module_name) else ""
-        raise SetupError(f"there is no module {module_name!r}{hint}") from None
+        raise MissingAppError(f"there is no module {module_name!r}{hint}") from None
     try:
         return functools.reduce(getattr, path.split("."), module)
     except AttributeError:
-        raise SetupError(f"the module {module_name!r} has no attribute {path!r}") from None
+        raise MissingAppError(f"the module {module_name!r} has no attribute {path!r}") from None
 
 
 def _is_path(name: str) -> bool:

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import ipaddress
 import os
 import random
+import socket
 import urllib.parse
 from collections.abc import Callable
 from typing import Any
@@ -35,6 +37,7 @@ class AppServer(http.Server):
         self._sessions: set[Session] = set()
         self._is_going = False
         self._config = config
+        self._model = self._model_scope()
         self._leave_shutdown = lambda: None  # asgi.Server enlists in its place
         allowed = config.forwarded_allow_ips
         if allowed is None:
@@ -73,11 +76,10 @@ class AppServer(http.Server):
         service = _native.AsgiService(
             self,
             app=self.app,
-            scope=self._model_scope(),
+            scope=self._model,
             root_path=urllib.parse.quote(config.root_path, "/:@!$&'()*+,;=").encode(),
             default_fields=config.default_fields(),
             tasks=self.tasks,
-            fixed_address=(config.uds, None) if config.uds else None,
             new_future=asyncio.get_running_loop().create_future,
             log_access=self.access_log.add if config.access_log else None,
             apply_forwarded=self._proxies.apply if self._proxies else None,
@@ -87,9 +89,20 @@ class AppServer(http.Server):
             jitter = random.SystemRandom().randint(0, config.limit_max_requests_jitter)
             service.requests_left = config.limit_max_requests + jitter
         service.max_connection_age = milliseconds(config.limit_connection_max_age)
-        service.sends_date = bool(config.date_header)
+        own_date = any(name.strip().lower() == "date" for name, _ in config.headers or ())
+        service.omits_date = own_date or not config.date_header
         service.takes_websockets = config.ws != "none"
         return service
+
+    def _note_address(self, listener: socket.socket) -> None:
+        """Where all connections have one local address, none needs to be asked for it."""
+        super()._note_address(listener)
+        address, config = self._address, self._config
+        if isinstance(address, str):
+            self._model["server"] = config.uds or address, None
+        elif address is not None and not ipaddress.ip_address(address.address).is_unspecified:
+            is_alone = config.fd is not None or config.host == address.address  # a name has several
+            self._model["server"] = (address.address, address.port) if is_alone else None
 
     def _answer_for(self, error: BaseException) -> bool:
         """As the error scope: what a request scheduled must not end the server by failing."""

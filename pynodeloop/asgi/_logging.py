@@ -9,7 +9,9 @@ import logging
 import logging.config
 import os
 import select
+import string
 import sys
+import urllib.parse
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -153,8 +155,13 @@ def describe(scope: Scope) -> tuple[str, str]:
     host, port = scope.get("client") or ("", None)
     if not host.isprintable() or " " in host or '"' in host:
         host = host.encode("unicode_escape").decode().replace(" ", r"\x20").replace('"', r"\x22")
-    target, query = scope["raw_path"], scope["query_string"]
-    target = (target + b"?" + query if query else target).decode("latin-1")
+    try:
+        target, query = scope["raw_path"], scope["query_string"]
+        target = (target + b"?" + query if query else target).decode("latin-1")
+    except (LookupError, TypeError, AttributeError):  # middleware has rewritten the scope
+        target = urllib.parse.quote(str(scope.get("path")))
+    if " " in target or not target.isprintable():
+        target = urllib.parse.quote(target, string.punctuation, "latin-1")
     return f"{host}:{port}" if host else "", target.replace('"', "%22")
 
 

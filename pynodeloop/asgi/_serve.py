@@ -1,6 +1,7 @@
 """Serving as a program's main work: in this process, or in workers."""
 
 import asyncio
+import contextlib
 import math
 import os
 import sys
@@ -15,7 +16,7 @@ from . import _app, _logging
 from ._config import Config, SetupError, checking
 from ._failures import log
 from ._lifespan import LifespanError
-from ._program import STARTUP_FAILURE, announce, listening_for
+from ._program import STARTUP_FAILURE, announce, answering_hangups, listening_for
 from ._server import Server
 
 _TIME_FOR_HOOKS = 10  # seconds
@@ -140,7 +141,8 @@ async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: b
             end()
 
     server._http.on("spent", on_spent)
-    with listening_for({"SIGINT": on_interrupt}, end, server._hurry.set):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(listening_for({"SIGINT": on_interrupt}, end, server._hurry.set))
         try:
             await starting
         except asyncio.CancelledError:
@@ -148,6 +150,7 @@ async def _live(app: Any, config: Config, options: Mapping[str, Any], is_ours: b
         except (LifespanError, OSError) as error:
             log.error("%s", error)
             return STARTUP_FAILURE
+        stack.enter_context(answering_hangups(end))
         if not is_ours:
             announce(server.address(), config)
         if config.stall_threshold:

@@ -21,7 +21,10 @@ _MOST_BYTES = 64 * 1024
 
 
 def _lines_of(headers: Iterable[tuple[bytes, bytes]] | None) -> list[str]:
-    fields = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers or ()]
+    try:
+        fields = [(str(name, "latin-1"), str(value, "latin-1")) for name, value in headers or ()]
+    except (TypeError, ValueError) as error:
+        raise RuntimeError(f"an ASGI header must be a pair of bytes: {error}") from None
     return [f"{name}: {value}" for name, value in fields if name.lower() not in FRAMING_FIELDS]
 
 
@@ -61,7 +64,7 @@ class Session:
             self._offered = _handshake.check_request(self._request)
         except _handshake.HandshakeError as error:
             log.warning("Invalid WebSocket request received: %s", error)
-            self._refuse(error.status_code, _handshake.format_refusal(error))
+            self._refuse(error.status_code, self._format_refusal(error))
             return
         scope = self._scope
         scope["asgi"]["spec_version"] = "2.4"
@@ -94,7 +97,11 @@ class Session:
             self._connection.close(_closing.encode(code, reason))
             self._release()
         elif not self._is_answered:
-            self._refuse(status, _handshake.format_refusal(_handshake.HandshakeError("", status)))
+            self._refuse(status, self._format_refusal(_handshake.HandshakeError("", status)))
+
+    def _format_refusal(self, error: _handshake.HandshakeError) -> bytes:
+        start, end, rest = _handshake.format_refusal(error).partition(b"\r\n")
+        return start + end + self._config.default_fields() + rest
 
     def _refuse(self, status: int, response: bytes) -> None:
         self._is_answered = True
@@ -136,7 +143,10 @@ class Session:
             else:
                 raise RuntimeError("'websocket.send' must have either 'text', a str, or 'bytes'")
             if not has_room:
-                await connection.drain()
+                try:
+                    await connection.drain()
+                except OSError as error:
+                    raise ClientDisconnected from error
         elif kind == "websocket.close":
             self._end(403, message.get("code") or _closing.NORMAL, message.get("reason") or "")
         elif self._is_over():

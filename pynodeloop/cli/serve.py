@@ -7,7 +7,9 @@ import click
 from click.core import ParameterSource
 
 from .. import __version__, asgi, process
+from ..asgi._app import MissingAppError
 from ..asgi._config import LIFESPAN_MODES, LOG_LEVELS
+from ..asgi._program import STARTUP_FAILURE
 from .script import exit_as_asked, show_error
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -111,7 +113,8 @@ def command(context: click.Context, /, app: str, **flags: Any) -> None:
     try:
         asgi.serve(app, **options)
     except asgi.SetupError as error:
-        sys.exit(f"pynodeloop serve: {error}")
+        click.echo(f"pynodeloop serve: {error}", err=True)
+        sys.exit(STARTUP_FAILURE if isinstance(error, MissingAppError) else 1)
     except SystemExit as request:
         exit_as_asked(request)
     except Exception as error:

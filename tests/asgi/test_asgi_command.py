@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import socket
 import threading
 
 import pytest
-from asgi_support import Program, on_loop, write
+from asgi_support import Program, body, on_loop, serving, start, write
 from raw_http import Client, request
 from websockets.asyncio.client import connect
 
@@ -167,8 +168,8 @@ def test_a_log_configuration_for_uvicorn_works(serve, tmp_path, name):
         ("main:app", ["--http2"], 2, "--http2"),
         ("main:app", ["--env-file", "none"], 2, "'none' does not exist"),
         ("main:app", ["--log-config", "main.py"], 1, "cannot use the log configuration main.py"),
-        ("main.py:app", [], 1, "without .py"),
-        ("main:other", [], 1, "no attribute 'other'"),
+        ("main.py:app", [], 3, "without .py"),
+        ("main:other", [], 3, "no attribute 'other'"),
         ("main:WORD", [], 1, "no ASGI 3 app"),
         ("broken:app", [], 1, r'broken.py", line 1.*No module named \'absent\''),
         ("broken:app", ["--workers", "2"], 3, r'broken.py", line 1.*a worker exited'),
@@ -253,6 +254,43 @@ def test_sighup_loses_no_request_and_survives_broken_code(serve, tmp_path):
         4,
         4,
     )
+
+
+def test_sighup_does_not_end_a_service_without_workers(serve):
+    program = serve(start_new_session=True).ready()
+    program.process.send_signal(signal.SIGHUP)
+    program.expect("Ignoring SIGHUP.*--workers")
+    assert program.get().startswith("first")
+
+
+def test_the_end_of_its_terminal_stops_a_server_gracefully(launch):
+    outer, inner = os.openpty()
+    source = f"""if True:
+        import fcntl, termios
+        from pynodeloop import asgi
+        fcntl.ioctl({inner}, termios.TIOCSCTTY, 0)
+        asgi.serve("main:app", port=0)
+    """
+    with open(outer), open(inner):
+        program = launch("-c", source, start_new_session=True, pass_fds=[inner]).ready()
+    status, output = program.end(None)
+    assert status == 0
+    assert "lifespan.shutdown" in output
+
+
+@on_loop
+async def test_an_inherited_unix_socket_is_trusted_by_its_path(tmp_path):
+    async def app(scope, receive, send):
+        await send(start())
+        await send(body(repr((scope["server"], scope["client"])).encode()))
+
+    path = str(tmp_path / "socket")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+        async with serving(app, fd=os.dup(listener.fileno()), forwarded_allow_ips=path):
+            with contextlib.closing(Client(path, socket.AF_UNIX)) as client:
+                response = await client.ask(request("/", "X-Forwarded-For: 192.0.2.1"))
+    assert response.body.decode() == repr(((path, None), ("192.0.2.1", 0)))
 
 
 def test_a_process_ends_at_its_limit_of_requests(serve):

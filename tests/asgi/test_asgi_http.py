@@ -445,3 +445,88 @@ def test_a_server_runs_on_any_thread_and_loop(run):
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         assert pool.submit(run, ask()).result() == b"end"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+@on_loop
+async def test_the_scope_has_the_address_that_was_dialled(host):
+    async def app(scope, receive, send):
+        await send(start())
+        await send(body(repr(scope["server"]).encode()))
+
+    async with serving(app, host=host) as site:
+        assert (await site.ask(request())).body.decode() == repr(("127.0.0.1", site.port))
+
+
+@pytest.mark.parametrize("message", [request(), b"?\r\n\r\n", request("/", "Expect: more")])
+@on_loop
+async def test_the_servers_own_answers_have_the_default_headers(message):
+    async with serving(sending([]), headers=[("X-Frame", "no")], date_header=False) as site:
+        response = await site.ask(message)
+    assert response.status >= 400
+    assert (response.get("x-frame"), response.get("date")) == ("no", None)
+
+
+@on_loop
+async def test_a_default_date_replaces_the_servers():
+    async with serving(hello, headers=[("Date", "today")]) as site:
+        assert (await site.ask(request())).get("date") == "today"
+
+
+@on_loop
+async def test_cancelled_sends_do_not_pile_up_for_a_client_that_does_not_read():
+    async def app(scope, receive, send):
+        await send(start())
+        for _ in range(200):
+            with anyio.move_on_after(0.001):
+                await send(body(bytes(MIB), True))
+        gave_up.set()
+        await send(body(b"end"))
+
+    gave_up = asyncio.Event()
+    async with serving(app) as site:
+        client = site.connect()
+        await client.send(request())
+        await gave_up.wait()
+        content = (await client.response()).body
+    assert len(content) < 32 * MIB
+    assert content[len(content) // MIB * MIB :] == b"end"
+
+
+@on_loop
+async def test_sends_from_several_tasks_keep_their_order():
+    parts = [bytes([number]) * 2 * MIB for number in range(8)]
+
+    async def app(scope, receive, send):
+        messages = [start(), *(body(part, True) for part in parts), body()]
+        await asyncio.gather(*map(send, messages))
+
+    async with serving(app) as site:
+        assert (await site.ask(request())).body == b"".join(parts)
+
+
+@on_loop
+async def test_a_receive_that_is_closed_leaves_nothing():
+    async def app(scope, receive, send):
+        await receive()
+        call = receive()
+        future = weakref.ref(call.send(None))
+        call.close()
+        await send(start())
+        await send(body(repr(future()).encode()))
+
+    async with serving(app) as site:
+        assert (await site.ask(request())).body == b"None"
+
+
+@pytest.mark.parametrize("raw_path", [b"/a\nb c", None, "text"])
+@on_loop
+async def test_a_scope_that_middleware_rewrote_is_logged_on_one_line(caplog, raw_path):
+    async def app(scope, receive, send):
+        scope["raw_path"] = raw_path
+        await hello(scope, receive, send)
+
+    with caplog.at_level(logging.INFO, "uvicorn.access"):
+        async with serving(app) as site:
+            await site.ask(request("/a%0Ab%20c"))
+    assert '"GET /a%0Ab%20c HTTP/1.1" 200' in caplog.text

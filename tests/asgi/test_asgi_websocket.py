@@ -157,3 +157,28 @@ async def test_a_bad_handshake_never_reaches_the_app():
         assert (await site.ask(request("/", *UPGRADE[:3]))).status == 400
     async with serving(hello, ws="none") as site:
         assert (await site.ask(request("/", *UPGRADE))).body == b"hello"
+
+
+@on_loop
+async def test_a_header_as_text_is_named_and_the_refusal_has_the_default_headers(caplog):
+    async with serving(Echo({**ACCEPT, "headers": [("a", "b")]}), headers=[("X-A", "1")]) as site:
+        response = await site.ask(request("/", *UPGRADE))
+    assert (response.status, response.get("x-a")) == (500, "1")
+    assert "must be a pair of bytes" in caplog.text
+
+
+@on_loop
+async def test_an_app_that_only_sends_learns_that_its_client_has_left():
+    async def app(scope, receive, send):
+        await send(ACCEPT)
+        client.reset()
+        with pytest.raises(OSError, match="has left"):
+            for _ in range(1_000_000):
+                await send({"type": "websocket.send", "text": "news"})
+        ended.set()
+
+    ended = asyncio.Event()
+    async with serving(app) as site:
+        client = site.connect()
+        await client.send(request("/", *UPGRADE))
+        await ended.wait()

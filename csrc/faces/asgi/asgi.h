@@ -22,7 +22,7 @@ typedef struct {
     pnl_http_service http;
     struct {
         /* The constructor's keywords, in their order. Its stub says what each is. */
-        PyObject *app, *scope, *root_path, *default_fields, *tasks, *fixed_address;
+        PyObject *app, *scope, *root_path, *default_fields, *tasks;
         PyObject *new_future, *log_access, *apply_forwarded;
         struct {
             PNL_ASGI_WORDS(PNL_ASGI_WORD_FIELD)
@@ -31,7 +31,7 @@ typedef struct {
     Py_ssize_t most_concurrent;  /* 0 for no limit */
     Py_ssize_t requests_left;    /* the server is told when this falls to 0 */
     unsigned max_connection_age; /* milliseconds; 0 for no limit */
-    char sends_date, takes_websockets;
+    char takes_websockets;
 } pnl_asgi_service;
 
 typedef struct {
@@ -68,7 +68,8 @@ struct pnl_asgi_call {
     PyObject_HEAD
     pnl_asgi_step step; /* NULL once it has ended */
     pnl_asgi_exchange *exchange;
-    PyObject *held;    /* the message to send, or the Future that it waits on */
+    PyObject *message; /* to send */
+    PyObject *future;  /* what it waits on */
     PyObject *awaited; /* an iterator */
     bool running;
 };
@@ -96,7 +97,7 @@ PyObject *pnl_asgi_call_new(pnl_asgi_exchange *exchange, pnl_asgi_step step, PyO
 /* For a step: waits until `*waiters` is woken. */
 PySendResult pnl_asgi_wait(pnl_asgi_call *call, PyObject **waiters, PyObject **result);
 /* For the step after that. -1 if the wait ended in an exception. */
-int pnl_asgi_end_wait(pnl_asgi_call *call, PyObject *waiters);
+int pnl_asgi_end_wait(pnl_asgi_call *call);
 int pnl_asgi_wake(pnl_asgi_exchange *exchange, PyObject **waiters);
 
 /* exchange.c */

@@ -18,8 +18,8 @@ PyObject *pnl_asgi_call_new(pnl_asgi_exchange *exchange, pnl_asgi_step step, PyO
         return NULL;
     self->step = step;
     self->exchange = (pnl_asgi_exchange *)Py_NewRef(exchange);
-    self->held = Py_XNewRef(message);
-    self->awaited = NULL;
+    self->message = Py_XNewRef(message);
+    self->future = self->awaited = NULL;
     self->running = false;
     PyObject_GC_Track(self);
     return (PyObject *)self;
@@ -30,21 +30,30 @@ PySendResult pnl_asgi_wait(call *self, PyObject **waiters, PyObject **result)
     *result = PyObject_CallNoArgs(self->exchange->service->held.new_future);
     if (*result != NULL && (*waiters != NULL || (*waiters = PyList_New(0)) != NULL) &&
         PyList_Append(*waiters, *result) == 0) {
-        Py_XSETREF(self->held, Py_NewRef(*result));
+        Py_XSETREF(self->future, Py_NewRef(*result));
         return PYGEN_NEXT;
     }
     Py_CLEAR(*result);
     return PYGEN_ERROR;
 }
 
-/* An app may poll by cancelling its wait, again and again, so a waiter takes itself off. */
-int pnl_asgi_end_wait(call *self, PyObject *waiters)
+/* An app may poll by giving up its wait, again and again, so a waiter takes itself off. */
+static int leave_waiters(call *self)
 {
-    for (Py_ssize_t i = waiters ? PyList_GET_SIZE(waiters) : 0; i-- > 0;) {
-        if (PyList_GET_ITEM(waiters, i) == self->held)
-            return PyList_SetSlice(waiters, i, i + 1, NULL) < 0 || PyErr_Occurred() ? -1 : 0;
-    }
-    return PyErr_Occurred() ? -1 : 0;
+    if (self->future == NULL)
+        return 0;
+    PyObject *waiters = self->message ? self->exchange->writers : self->exchange->readers;
+    Py_ssize_t i = waiters ? PyList_GET_SIZE(waiters) : 0;
+    while (i > 0 && PyList_GET_ITEM(waiters, i - 1) != self->future)
+        i--;
+    int status = i > 0 ? PyList_SetSlice(waiters, i - 1, i, NULL) : 0;
+    Py_CLEAR(self->future);
+    return status;
+}
+
+int pnl_asgi_end_wait(call *self)
+{
+    return leave_waiters(self) < 0 || PyErr_Occurred() ? -1 : 0;
 }
 
 int pnl_asgi_wake(pnl_asgi_exchange *exchange, PyObject **waiters)
@@ -172,7 +181,7 @@ static PyObject *call_close(call *self, PyObject *Py_UNUSED(ignored))
         return NULL;
     self->step = NULL;
     Py_CLEAR(self->awaited);
-    Py_RETURN_NONE;
+    return leave_waiters(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* Debuggers, and anyio, look at the coroutine of a Task: they are shown the one that it awaits. */
@@ -191,7 +200,8 @@ static int call_traverse(call *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->exchange);
-    Py_VISIT(self->held);
+    Py_VISIT(self->message);
+    Py_VISIT(self->future);
     Py_VISIT(self->awaited);
     return 0;
 }
@@ -200,7 +210,8 @@ static int call_clear(call *self)
 {
     self->step = NULL;
     Py_CLEAR(self->awaited);
-    Py_CLEAR(self->held);
+    Py_CLEAR(self->message);
+    Py_CLEAR(self->future);
     Py_CLEAR(self->exchange);
     return 0;
 }

@@ -69,7 +69,7 @@ static PyObject *take_body(exchange *self)
 static PySendResult receive_step(pnl_asgi_call *call, PyObject **result)
 {
     exchange *self = call->exchange;
-    if (pnl_asgi_end_wait(call, self->readers) < 0)
+    if (pnl_asgi_end_wait(call) < 0)
         return PYGEN_ERROR;
     bool has_news = self->body_arrived ? !self->body_taken : self->body != NULL && !self->gone;
     if (has_news && !self->completed) {

@@ -81,11 +81,7 @@ static int start_head(exchange *self, pnl_http_head *head, PyObject *status)
     if (code < 200 || code > 999)
         return breach("an ASGI response's status must be an int from 200 to 999, not %.100R",
                       status);
-    pnl_http_span fields = span_of(self->service->held.default_fields);
-    head->has_date = !self->service->sends_date;
-    if (pnl_http_head_start(head, code, PNL_HTTP_LITERAL("")) < 0)
-        return -1;
-    return pnl_buffer_append(&head->text, fields.data, fields.size);
+    return pnl_http_start_head(&self->service->http, head, (int)code);
 }
 
 /* A failing log must not fail the response. */
@@ -248,7 +244,7 @@ int pnl_asgi_fail(exchange *self)
 
 static PySendResult end_send(pnl_asgi_call *call, PyObject **result)
 {
-    if (pnl_asgi_end_wait(call, call->exchange->writers) < 0)
+    if (pnl_asgi_end_wait(call) < 0)
         return PYGEN_ERROR;
     *result = Py_NewRef(Py_None);
     return PYGEN_RETURN;
@@ -259,18 +255,27 @@ static PySendResult delegate(pnl_asgi_call *call, PyObject **result, const char 
 {
     exchange *self = call->exchange;
     *result = pnl_asgi_call_server(self->service, method,
-                                   Py_BuildValue("ON", call->held, pnl_asgi_send_new(self)));
+                                   Py_BuildValue("ON", call->message, pnl_asgi_send_new(self)));
     return *result ? PYGEN_NEXT : PYGEN_ERROR;
 }
 
 static PySendResult send_body(pnl_asgi_call *call, PyObject **result)
 {
     exchange *self = call->exchange;
-    PyObject *body = item_of(call->held, WORD(body));
+    if (pnl_asgi_end_wait(call) < 0)
+        return PYGEN_ERROR;
+    /* An earlier send() is still waiting, or was cancelled: more must not pile up behind it. */
+    if (self->sent > 0 && !self->completed && pnl_asgi_connection(self) != NULL &&
+        !pnl_http_is_sent(self->connection)) {
+        call->step = send_body;
+        return pnl_asgi_wait(call, &self->writers, result);
+    }
+    call->step = end_send;
+    PyObject *body = item_of(call->message, WORD(body));
     if (body == Py_None)
         Py_SETREF(body, PyBytes_FromStringAndSize(NULL, 0));
     body = as_bytes(body, "an ASGI response's body");
-    PyObject *flag = body ? item_of(call->held, WORD(more_body)) : NULL;
+    PyObject *flag = body ? item_of(call->message, WORD(more_body)) : NULL;
     int more = flag ? PyObject_IsTrue(flag) : -1;
     int status = more < 0 ? -1 : write_body(self, body, more);
     Py_XDECREF(flag);
@@ -305,7 +310,7 @@ static PySendResult dispatch(pnl_asgi_call *call, PyObject *type, PyObject **res
     if (is_type(type, WORD(content)))
         return send_body(call, result);
     if (is_type(type, WORD(start)))
-        return start_response(self, call->held) < 0 ? PYGEN_ERROR : end_send(call, result);
+        return start_response(self, call->message) < 0 ? PYGEN_ERROR : end_send(call, result);
     if (is_type(type, WORD(pathsend))) {
         keep_head_back(self); /* a file that cannot be read then still gives a 500 */
         return delegate(call, result, "_send_file");
@@ -319,12 +324,12 @@ static PySendResult begin_send(pnl_asgi_call *call, PyObject **result)
     exchange *self = call->exchange;
     if (PyErr_Occurred())
         return PYGEN_ERROR;
-    if (!PyDict_Check(call->held)) {
-        pnl_raise_type("an ASGI message", "a dict", call->held);
+    if (!PyDict_Check(call->message)) {
+        pnl_raise_type("an ASGI message", "a dict", call->message);
         return PYGEN_ERROR;
     }
     call->step = end_send;
-    PyObject *type = item_of(call->held, WORD(type));
+    PyObject *type = item_of(call->message, WORD(type));
     PySendResult status = type ? dispatch(call, type, result) : PYGEN_ERROR;
     Py_XDECREF(type);
     return status;

@@ -34,11 +34,13 @@ static PyObject *address_of(pnl_wire *wire, bool of_peer)
     return address;
 }
 
+/* None if the model has it, as it does where the server listens on one address. */
 static PyObject *server_address(pnl_asgi_service *service, pnl_wire *wire)
 {
-    if (service->held.fixed_address != Py_None)
-        return Py_NewRef(service->held.fixed_address);
-    return address_of(wire, false);
+    PyObject *fixed = PyDict_GetItemWithError(service->held.scope, WORD(server));
+    if (fixed == NULL && PyErr_Occurred())
+        return NULL;
+    return fixed == Py_None ? address_of(wire, false) : Py_NewRef(Py_None);
 }
 
 /* The connection's memo is (client, server). */
@@ -54,7 +56,8 @@ static int put_addresses(pnl_asgi_service *service, PyObject *scope, pnl_http_co
     if (self->memo == NULL ||
         PyDict_SetItem(scope, WORD(client), PyTuple_GET_ITEM(self->memo, 0)) < 0)
         return -1;
-    return PyDict_SetItem(scope, WORD(server), PyTuple_GET_ITEM(self->memo, 1));
+    PyObject *server = PyTuple_GET_ITEM(self->memo, 1);
+    return server == Py_None ? 0 : PyDict_SetItem(scope, WORD(server), server);
 }
 
 static int hex_value(char digit)
@@ -124,6 +127,7 @@ static PyObject *header_new(pnl_http_field field)
         PyBytes_AS_STRING(name)[i] = (char)Py_TOLOWER(field.name.data[i]);
     PyTuple_SET_ITEM(pair, 0, name);
     PyTuple_SET_ITEM(pair, 1, value);
+    PyObject_GC_UnTrack(pair); /* as the collector would, once it had looked */
     return pair;
 }
 

@@ -195,19 +195,20 @@ static int accept_connection(pnl_loop *Py_UNUSED(loop), PyObject *service, PyObj
 static int fill(pnl_asgi_service *self, PyObject *keywords)
 {
     static const char *const words[] = {PNL_ASGI_WORDS(WORD_TEXT)};
-    static char *names[] = {"app",           "scope",      "root_path",  "default_fields",  "tasks",
-                            "fixed_address", "new_future", "log_access", "apply_forwarded", NULL};
+    static char *names[] = {"app",   "scope",      "root_path",  "default_fields",
+                            "tasks", "new_future", "log_access", "apply_forwarded",
+                            NULL};
     PyObject *given[Py_ARRAY_LENGTH(names) - 1], *nothing = PyTuple_New(0);
-    bool parsed =
-        nothing != NULL &&
-        PyArg_ParseTupleAndKeywords(nothing, keywords, "OO!SSO!OOOO:AsgiService", names, &given[0],
-                                    &PyDict_Type, &given[1], &given[2], &given[3], &PySet_Type,
-                                    &given[4], &given[5], &given[6], &given[7], &given[8]);
+    bool parsed = nothing != NULL && PyArg_ParseTupleAndKeywords(
+                                         nothing, keywords, "OO!SSO!OOO:AsgiService", names,
+                                         &given[0], &PyDict_Type, &given[1], &given[2], &given[3],
+                                         &PySet_Type, &given[4], &given[5], &given[6], &given[7]);
     Py_XDECREF(nothing);
     if (!parsed)
         return -1;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(given); i++)
         ((PyObject **)&self->held)[i] = Py_NewRef(given[i]);
+    self->http.default_fields = self->held.default_fields;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(words); i++) {
         if ((((PyObject **)&self->held.words)[i] = PyUnicode_InternFromString(words[i])) == NULL)
             return -1;
@@ -232,6 +233,7 @@ static int service_traverse(pnl_asgi_service *self, visitproc visit, void *arg)
 
 static int service_clear(pnl_asgi_service *self)
 {
+    self->http.default_fields = NULL;
     for (size_t i = 0; i < HELD_COUNT; i++)
         Py_CLEAR(((PyObject **)&self->held)[i]);
     return Py_TYPE(self)->tp_base->tp_clear((PyObject *)self);
@@ -240,9 +242,12 @@ static int service_clear(pnl_asgi_service *self)
 #define MEMBER(name, type) {#name, type, offsetof(pnl_asgi_service, name), 0, NULL}
 
 static PyMemberDef members[] = {
-    MEMBER(most_concurrent, T_PYSSIZET), MEMBER(requests_left, T_PYSSIZET),
-    MEMBER(max_connection_age, T_UINT),  MEMBER(sends_date, T_BOOL),
-    MEMBER(takes_websockets, T_BOOL),    {0},
+    MEMBER(most_concurrent, T_PYSSIZET),
+    MEMBER(requests_left, T_PYSSIZET),
+    MEMBER(max_connection_age, T_UINT),
+    MEMBER(takes_websockets, T_BOOL),
+    {"omits_date", T_BOOL, offsetof(pnl_asgi_service, http.omits_date), 0, NULL},
+    {0},
 };
 
 static PyType_Slot slots[] = {
