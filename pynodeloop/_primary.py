@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import os
 import select
 import signal
@@ -10,6 +11,7 @@ import threading
 from typing import Any
 
 from . import _ipc, _native, _shutdown
+from ._errors import coded
 from ._native import Promise
 from ._uncaught import process_events
 from .process import _channel
@@ -21,6 +23,8 @@ worker_id = 0
 
 is_leaving = False
 """Whether `disconnect` has been called, here or in the primary."""
+
+_LARGEST_PACKET = 4096  # an answer may repeat it twice, and `line.c` carries 16 KiB
 
 _line = -1
 _owner = 0
@@ -35,7 +39,11 @@ def exists() -> bool:
 def _send(kind: str, details: dict[str, Any]) -> None:
     import json
 
-    os.write(_line, json.dumps([kind, details]).encode())
+    packet = json.dumps([kind, details]).encode()
+    if len(packet) > _LARGEST_PACKET:  # it would be cut short, and never answered
+        error = OSError(errno.ENAMETOOLONG, "cannot listen: the path or host name is too long")
+        raise coded(error, "ENAMETOOLONG")
+    os.write(_line, packet)
 
 
 def tell(kind: str, **details: Any) -> None:

@@ -28,6 +28,7 @@ class _Member(NamedTuple):
 
 
 _begun = False
+_stragglers: list[Promise[Any]] = []
 
 
 def timeout() -> int:
@@ -81,6 +82,11 @@ def enlist(drain: Step, cut: Step | None = None) -> Callable[[], None]:
     return leave
 
 
+def enlist_children(stop: Callable[[], Promise[Any]]) -> Callable[[], None]:
+    """Enlist other processes. They cut their own work short, so the exit still waits for them."""
+    return enlist(stop, lambda: _stragglers.append(stop()))
+
+
 def _is_needed() -> bool:
     return _begun or bool(_members()) or process_events.listener_count("shutdown") > 0
 
@@ -88,8 +94,9 @@ def _is_needed() -> bool:
 def _take_signal() -> None:
     """A notebook's kernel is not ours to shut down."""
     if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and not _notebook.in_kernel():
-        timeout()  # a bad setting is told now, rather than at the signal
+        limit = timeout()  # a bad setting is told now, rather than at the signal
         signal.signal(signal.SIGTERM, _on_signal)
+        _native.guard_sigterm(limit)
 
 
 def _release_signal() -> None:
@@ -151,7 +158,8 @@ def _run() -> None:
 
 def _finish(failures: list[bool]) -> Promise[Any]:
     def call_listeners() -> Promise[Any]:
-        return Promise.all([*failures, *map(_attempt, process_events.listeners("shutdown"))])
+        outcome = Promise.all([*failures, *map(_attempt, process_events.listeners("shutdown"))])
+        return Promise.all_settled(_stragglers).then(lambda: outcome)
 
     cuts = [_attempt(member.cut) for member in _members().values() if member.cut]
     return Promise.all(cuts).then(call_listeners)

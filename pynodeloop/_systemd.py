@@ -40,7 +40,8 @@ def activated(place: int | str) -> list[socket.socket]:
             os.fsdecode(name)
         )
 
-    return [listener.dup() for listener in _inherited() if is_there(listener)]
+    # Not dup(), which would make the socket block for all who accept from it.
+    return [socket.socket(fileno=os.dup(each.fileno())) for each in _inherited() if is_there(each)]
 
 
 def notify(state: str) -> None:

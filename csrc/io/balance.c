@@ -2,6 +2,7 @@
 
 #include "base/errors.h"
 
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 
 #define SEATS 2047
 #define SOCKETS_IN_A_SEAT 30
+#define NO_SOCKET UINT_MAX /* in an entry that is still spoken for */
 
 /* A rival in its poll needs only to be scheduled. One in a callback may be there for long. */
 #define PATIENCE_WITH_IDLE (25 * PNL_MILLISECOND)
@@ -59,6 +61,12 @@ void pnl_share_end(pnl_share *share)
     if (share->seat != NULL && seated_process == getpid())
         share->seat->sockets[share->entry] = 0;
     share->seat = NULL;
+}
+
+void pnl_share_stand_aside(pnl_share *share, bool aside)
+{
+    if (share->seat != NULL && seated_process == getpid())
+        share->seat->sockets[share->entry] = aside ? NO_SOCKET : share->socket;
 }
 
 void pnl_seat_count(pnl_seat *seat, int change)
@@ -176,9 +184,11 @@ static PyObject *take_seat(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *new_table(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    int descriptor = memfd_create("pynodeloop-cluster", MFD_CLOEXEC);
+    int descriptor = memfd_create("pynodeloop-cluster", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     PyObject *number = NULL;
-    if (descriptor >= 0 && ftruncate(descriptor, sizeof(seating)) == 0)
+    /* Were a worker to shorten it, the others would die of SIGBUS. */
+    if (descriptor >= 0 && ftruncate(descriptor, sizeof(seating)) == 0 &&
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         number = PyLong_FromLong(descriptor);
     else
         pnl_raise(pnl_os_error_new(errno, "memfd_create", NULL, NULL));

@@ -31,6 +31,8 @@ int pnl_balance_setup(PyObject *module, pnl_state *state);
 /* These do nothing in a process that has no seat. */
 void pnl_share_begin(pnl_share *share, pnl_loop *loop, int descriptor);
 void pnl_share_end(pnl_share *share);
+/* Nobody waits for a listener that stands aside, as one does that cannot accept. */
+void pnl_share_stand_aside(pnl_share *share, bool aside);
 
 pnl_verdict pnl_share_decide(pnl_share *share, int descriptor);
 

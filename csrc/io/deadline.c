@@ -5,8 +5,12 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
 #include <unistd.h>
 #include <uv.h>
+
+#define AFTER_THE_THREAD 100 /* milliseconds: where there is one, it also ends the children */
 
 typedef struct {
     int milliseconds;
@@ -28,9 +32,16 @@ static void discard_output_until_due(const deadline *self)
     }
 }
 
-static void *keep_deadline(void *argument)
+static void complain(void)
 {
     static const char complaint[] = "pynodeloop: the shutdown did not finish in time\n";
+    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
+    if (poll(&output, 1, 0) == 1 && write(STDERR_FILENO, complaint, sizeof(complaint) - 1) < 0) {
+    }
+}
+
+static void *keep_deadline(void *argument)
+{
     deadline self = *(deadline *)argument;
     free(argument);
     if (self.line >= 0) {
@@ -42,9 +53,7 @@ static void *keep_deadline(void *argument)
         kill(getpid(), SIGTERM);
     }
     discard_output_until_due(&self);
-    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
-    if (poll(&output, 1, 0) == 1 && write(STDERR_FILENO, complaint, sizeof(complaint) - 1) < 0) {
-    }
+    complain();
     if (self.line >= 0 && getsid(0) == getpid()) /* nobody else is left to end its children */
         kill(0, SIGKILL);
     _exit(1);
@@ -75,7 +84,61 @@ static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
     Py_RETURN_NONE;
 }
 
+/* Python runs its handler only between bytecodes, so a program that is stuck in C would never
+   start that thread. A handler in front of Python's starts a timer, which sends SIGTERM again. */
+static struct {
+    void (*python_handler)(int);
+    timer_t timer;
+    pid_t process; /* a forked child has no such timer */
+    struct itimerspec limit;
+    atomic_bool is_running;
+} guard;
+
+static void on_sigterm(int number, siginfo_t *info, void *Py_UNUSED(context))
+{
+    if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &guard) {
+        complain();
+        _exit(1);
+    }
+    int error = errno;
+    if (guard.process == getpid() && !atomic_exchange(&guard.is_running, true))
+        timer_settime(guard.timer, 0, &guard.limit, NULL);
+    errno = error;
+    guard.python_handler(number);
+}
+
+static PyObject *guard_sigterm(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int milliseconds;
+    struct sigaction action;
+    if (!PyArg_ParseTuple(args, "i", &milliseconds))
+        return NULL;
+    if (sigaction(SIGTERM, NULL, &action) < 0 || (action.sa_flags & SA_SIGINFO) ||
+        action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+        Py_RETURN_NONE;
+    struct sigevent event = {
+        .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGTERM, .sigev_value.sival_ptr = &guard};
+    if (guard.process != getpid()) {
+        if (timer_create(CLOCK_MONOTONIC, &event, &guard.timer) < 0)
+            Py_RETURN_NONE; /* a server without this last resort is better than none */
+        guard.process = getpid();
+        guard.is_running = false;
+    }
+    int64_t limit = (int64_t)Py_MAX(milliseconds, 0) + AFTER_THE_THREAD;
+    guard.limit.it_value = (struct timespec){limit / 1000, limit % 1000 * 1000000};
+    guard.python_handler = action.sa_handler;
+    action.sa_sigaction = on_sigterm;
+    action.sa_flags |= SA_SIGINFO;
+    if (sigaction(SIGTERM, &action, NULL) == 0)
+        Py_RETURN_NONE;
+    pnl_raise(pnl_os_error_new(errno, "sigaction", NULL, NULL));
+    return NULL;
+}
+
 static PyMethodDef functions[] = {
+    {"guard_sigterm", guard_sigterm, METH_VARARGS,
+     "guard_sigterm(milliseconds, /)\n--\n\n"
+     "End the process that long after a SIGTERM, for as long as its present handler stays."},
     {"set_exit_deadline", set_exit_deadline, METH_VARARGS,
      "set_exit_deadline(milliseconds, line=-1, stdout=-1, stderr=-1, /)\n--\n\n"
      "End the process after that long. With a line, wait for its end and raise SIGTERM first."},

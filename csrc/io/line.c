@@ -7,6 +7,7 @@
 
 #define LARGEST_PACKET 16384
 #define MOST_DESCRIPTORS 8
+#define PACKETS_IN_A_TURN 1024 /* more than the socket holds, but a worker may refill it for ever */
 
 typedef union {
     struct cmsghdr aligned;
@@ -32,7 +33,7 @@ static void on_readable(uv_poll_t *uv, int status, int Py_UNUSED(events))
     line *self = uv->data;
     pnl_loop *loop = self->handle.loop;
     pnl_loop_attach(loop);
-    while (self->handle.open && loop->halt == NULL) {
+    for (int i = 0; i < PACKETS_IN_A_TURN && self->handle.open && loop->halt == NULL; i++) {
         char packet[LARGEST_PACKET];
         ssize_t size = recv(self->descriptor, packet, sizeof(packet), MSG_DONTWAIT);
         if (size < 0 && errno == EAGAIN && status == 0)

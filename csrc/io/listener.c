@@ -33,6 +33,7 @@ static void back_off(listener *self, int error)
     pnl_loop *loop = self->handle.loop;
     bool is_news = !self->starved;
     self->starved = true;
+    pnl_share_stand_aside(&self->share, true);
     if (pnl_timer_arm(&loop->timers, &self->retry, pnl_loop_now(loop), RETRY_DELAY) < 0) {
         pnl_report(loop);
         return;
@@ -110,6 +111,8 @@ static void on_readable(uv_poll_t *uv, int status, int Py_UNUSED(events))
         pnl_ip_address peer = {0};
         socklen_t size = sizeof(peer);
         int descriptor = accept4(self->descriptor, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (self->starved && (descriptor >= 0 || errno == EAGAIN))
+            pnl_share_stand_aside(&self->share, false);
         if (descriptor >= 0)
             pnl_service_admit(self->service, descriptor, &peer, self->handle.origin);
         else if (!is_passing(errno))

@@ -18,12 +18,13 @@ from .._compat import running_asyncio_loop
 from .._cpus import usable_cpus
 from .._errors import coded
 from .._loop import Loop
-from .._native import Address, Promise, next_tick, set_interval
+from .._native import Address, Promise, next_tick, set_interval, spawn
 from .._run import get_loop, run
 from .._shipping import Shipment
 from ..net._bind import Options
-from ..net._listening import Listening, Place, open_sockets
+from ..net._listening import Listening, Place
 from ._group import Group, check_count
+from ._ports import open_place
 from ._worker import Worker
 
 _LONGEST_LINE = 65536
@@ -197,7 +198,7 @@ class Cluster:
         def open_when_free(place: Place, options: Options) -> Listening:
             wanted.put(place.path or place.port)
             freed.acquire()
-            return open_sockets(place, options)
+            return open_place(place, options)
 
         try:
             self._group._ports.open = open_when_free
@@ -207,7 +208,7 @@ class Cluster:
                 _notebook.free_place(place)
                 freed.release()
         finally:
-            self._group._ports.open = open_sockets
+            self._group._ports.open = open_place
             freed.release()
         started.result()
         self._addresses = self._group.addresses
@@ -248,7 +249,7 @@ class Cluster:
                 place = address if isinstance(address, str) else address.port
                 self._ties.callback(_notebook.hold_place(place, self.stop, to_any_cell=True))
         elif isinstance(running_asyncio_loop(), Loop | None):
-            self._ties.callback(_shutdown.enlist(self._stop_soon))
+            self._ties.callback(_shutdown.enlist_children(lambda: spawn(self._stop_soon())))
             timer = set_interval(self._let_go_if_ended, _HOLD_CHECK)
             self._ties.callback(timer.close)
 

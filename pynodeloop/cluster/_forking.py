@@ -89,7 +89,7 @@ def fork(env: Mapping[str, object] | None = None) -> Worker:
     variables = {**os.environ, **build_environment({} if env is None else env)}
     worker = Worker(next(_numbers), _ports, launch, entries, variables, supervised=False)
     workers[worker.id] = worker
-    leave_shutdown = _shutdown.enlist(functools.partial(_stop, worker))
+    leave_shutdown = _shutdown.enlist_children(functools.partial(_stop, worker))
 
     def forget() -> None:
         del workers[worker.id]
@@ -98,6 +98,8 @@ def fork(env: Mapping[str, object] | None = None) -> Worker:
         next_tick(_close_if_deserted)
 
     worker.on("exit", forget).on("listening", _close_if_deserted)
+    if _shutdown.has_begun():  # it is ended at once, and a listener of "exit" would fork again
+        return worker
     worker.once("listening", _systemd.announce_ready)
     for event in _RELAYED:
         worker.on(event, functools.partial(events.emit, event, worker))

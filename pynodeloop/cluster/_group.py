@@ -118,21 +118,24 @@ class Group(EventEmitter):
         """Set every option anew, for the workers to come. `autorestart` may judge each exit."""
         if not callable(command) and not list_arguments(command, "command"):
             raise invalid_value("command", "a program and its arguments", command)
-        self.command, self.cwd, self.env = command, cwd, env
-        self._readiness = Readiness(
+        readiness = Readiness(
             wait_ready,
             must_listen,
             check_limit(listen_timeout, "listen_timeout"),
             check_limit(ready_timeout, "ready_timeout"),
         )
-        self._kill_signal = _signal_number(kill_signal)
-        self._kill_timeout = check_limit(
-            _shutdown.timeout() if kill_timeout is None else kill_timeout, "kill_timeout"
+        kill_timeout = _shutdown.timeout() if kill_timeout is None else kill_timeout
+        killing = _signal_number(kill_signal), check_limit(kill_timeout, "kill_timeout")
+        restarting = (
+            check_limit(restart_delay, "restart_delay"),
+            check_limit(min_uptime, "min_uptime"),
+            check_limit(max_restarts, "max_restarts"),
         )
-        self._autorestart = autorestart
-        self._restart_delay = check_limit(restart_delay, "restart_delay")
-        self._min_uptime = check_limit(min_uptime, "min_uptime")
-        self._max_restarts = check_limit(max_restarts, "max_restarts")
+        # Only now, so that a refusal changes nothing.
+        self.command, self.cwd, self.env = command, cwd, env
+        self._readiness, self._autorestart = readiness, autorestart
+        self._kill_signal, self._kill_timeout = killing
+        self._restart_delay, self._min_uptime, self._max_restarts = restarting
 
     @property
     def size(self) -> int:
@@ -170,17 +173,14 @@ class Group(EventEmitter):
         return self._in_turn(self._fill)
 
     def reload(self, workers: Iterable[Worker] | None = None) -> Promise[Self]:
-        """Replace all the workers, or those given, without losing a request.
+        """Replace all the workers, or those of the given that still serve, and lose no request.
 
         The old drain once all the new are ready, and it resolves when they have gone. If a new one
         fails, the old stay, and it rejects with a `StartError`.
         """
         if workers is None:
             return self._in_turn(lambda: self._replace(self._resize()))
-        chosen = {worker.instance for worker in workers}
-        return self._in_turn(
-            lambda: self._replace([each for each in self._instances if each.index in chosen])
-        )
+        return self._in_turn(functools.partial(self._renew, set(workers)))
 
     def scale(self, workers: int) -> Promise[Self]:
         """Start or drain workers until there are this many. A stopped group stays stopped."""
@@ -222,13 +222,22 @@ class Group(EventEmitter):
             [each for each in self._resize() if each.worker is None or each.worker.is_dead()]
         )
 
+    async def _renew(self, workers: set[Worker]) -> None:
+        """By its turn, a worker may have been replaced already, or the group stopped."""
+        instances = [each for each in self._instances if each.worker in workers]
+        if instances and self.state == "online":
+            await self._replace(instances)
+
     async def _scale(self, size: int) -> None:
         before, self._size = self._size, size
         surplus, self._instances = self._instances[size:], self._instances[:size]
         for instance in surplus:
             instance.cancel_restart()
         await self._retire(instance.worker for instance in surplus)
-        if self.state == "online" and size > before:
+        if self.state == "online" and size < before:  # those that are left may have been given up
+            has_failed = any(self.state_of(worker) == "errored" for worker in self.workers)
+            self._rest_if_over("errored" if has_failed else "stopped")
+        elif self.state == "online" and size > before:
             try:
                 await self._replace(self._resize()[before:])
             except BaseException:
@@ -240,7 +249,7 @@ class Group(EventEmitter):
         if is_first:
             self.state = "launching"
             self._leave_shutdown()
-            self._leave_shutdown = _shutdown.enlist(self.stop)
+            self._leave_shutdown = _shutdown.enlist_children(self.stop)
             _systemd.starting.add(self)
         servers = max((len(set(each.addresses)) for each in self.workers), default=0)
         fresh: list[Worker] = []
@@ -256,7 +265,7 @@ class Group(EventEmitter):
             if self._stops != stops:
                 raise StartError("the group was stopped")
             for worker in fresh:
-                if worker.state == "dead" and worker.process.exit_code != 0:
+                if worker.is_dead() and worker.process.exit_code != 0:
                     raise StartError(describe_exit(worker), worker)
         except Exception:
             if is_first:

@@ -1,13 +1,35 @@
 """The listening sockets that a primary owns, so that their queues outlive any worker."""
 
+import contextlib
+import errno
 import itertools
 import os
+import socket
+import stat
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .. import _native
 from ..net._bind import Options
 from ..net._listening import Listening, Place, open_sockets
+
+
+def _is_abandoned(path: str) -> bool:
+    with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED
+    return False
+
+
+def open_place(place: Place, options: Options) -> Listening:
+    """Listen there. A primary that was killed has left its socket's file, which nobody serves."""
+    try:
+        return open_sockets(place, options)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE or place.path is None or not _is_abandoned(place.path):
+            raise
+    os.unlink(place.path)
+    return open_sockets(place, options)
 
 
 class Loan(NamedTuple):
@@ -26,7 +48,7 @@ class Ports:
         self._numbers = itertools.count()
         self._table: int | None = None
         self._seats: dict[object, int] = {}
-        self.open: Callable[[Place, Options], Listening] = open_sockets
+        self.open: Callable[[Place, Options], Listening] = open_place
 
     def seat(self, worker: object) -> tuple[int, int]:
         """Return the table by which the workers keep level, and this one's place in it."""

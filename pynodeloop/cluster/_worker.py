@@ -1,6 +1,7 @@
 """A worker, as its primary sees it."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -208,16 +209,16 @@ class Worker(EventEmitter):
     def _on_packet(self, packet: bytes) -> None:
         try:
             news = json.loads(packet)
-        except ValueError:  # a program that writes to a descriptor which it did not open
+        except (ValueError, RecursionError):  # it writes to a descriptor which it did not open
             return
         match news:
             case ["listen", {"place": place, "options": options}]:
-                self._lend(Place(*place), Options(*options))
-            case ["release", {"loan": loan}]:
+                self._lend(place, options)
+            case ["release", {"loan": int(loan)}]:
                 self._ports.take_back(self, loan)
-            case ["listening", {"address": where, "is_secure": is_secure}]:
+            case ["listening", {"address": str() | [str(), str(), int()] as where, "is_secure": tls}]:
                 self.addresses.append(where if isinstance(where, str) else Address(tuple(where)))
-                if is_secure:
+                if tls and not isinstance(where, str):
                     self._secure_ports.add(where[-1])
                 if self.state == "online":
                     self.state = "listening"
@@ -233,16 +234,20 @@ class Worker(EventEmitter):
             case ["leaving", _]:
                 self.exited_after_disconnect = True
 
-    def _lend(self, place: Place, options: Options) -> None:
+    def _lend(self, place: Any, options: Any) -> None:
         answer: dict[str, object]
         try:
-            loan = self._ports.lend(self, place, options)
+            loan = self._ports.lend(self, Place(*place), Options(*options))
             table, seat = self._ports.seat(self)
             answer = {"loan": loan.number, "seat": seat}
             sockets: tuple[object, ...] = (table, *loan.listening.sockets)
         except OSError as error:
             details = {"code": "EINVAL", **vars(error)}
             answer = {"errno": error.errno, "strerror": error.strerror, "details": details}
+            sockets = ()
+        except Exception as error:  # a worker's bad argument must not end its primary
+            reason = f"cannot listen: {error}"
+            answer = {"errno": errno.EINVAL, "strerror": reason, "details": {"code": "EINVAL"}}
             sockets = ()
         try:
             self._line.send(json.dumps(answer).encode(), sockets)

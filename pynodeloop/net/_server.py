@@ -117,7 +117,8 @@ class Server(EventEmitter):
                 RuntimeError("the server is already listening"), "ERR_SERVER_ALREADY_LISTEN"
             )
         number = check_port(where or 0)
-        options = _bind.Options(queue or _LONGEST_QUEUE, ipv6_only, reuse_port, self._no_delay)
+        queue = min(queue, _LONGEST_QUEUE) if queue and queue > 0 else _LONGEST_QUEUE
+        options = _bind.Options(queue, bool(ipv6_only), bool(reuse_port), bool(self._no_delay))
         if callback is not None:
             _native.check_callback(callback, "callback", 0, "nothing")
         try:
