@@ -52,6 +52,8 @@ def _change(text: str) -> tuple[int, bool]:
     """Return a number of workers, and whether it is relative."""
     if not re.fullmatch(r"[+-]?[0-9]{1,9}|max", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a count such as 4, +1, -1 or max")
+    if not text.strip("0"):  # for `-i` it means every CPU, and for PM2's `scale` none
+        raise argparse.ArgumentTypeError("use max for every CPU, or the stop command for no worker")
     return 0 if text == "max" else int(text), text[0] in "+-"
 
 
@@ -79,7 +81,9 @@ def _add_app_options(parser: _Parser) -> None:
     )
     parser.add_argument("--env", metavar="NAME", help="use the ecosystem file's env_NAME")
     parser.add_argument("--only", metavar="NAMES", help="only these apps of the file: a,b")
-    parser.switch("--update-env", "take this shell's variables")
+    parser.add_argument(
+        "-a", "--update-env", action="store_true", help="take this shell's variables"
+    )
 
 
 def _find_target(parser: _Parser, words: list[str]) -> tuple[str, list[str]]:
@@ -113,6 +117,10 @@ def _add_arguments(parser: _Parser, command: str) -> None:
         parser.add_argument("targets", nargs="+", metavar="APP", help=_TARGETS_HELP)
     if command in ("logs", "flush", "monit", "pid"):
         parser.add_argument("targets", nargs="*", metavar="APP", help=_TARGETS_HELP)
+    parser.add_argument(
+        "-s", "--silent", action="store_true", help="do not report a change that succeeds"
+    )
+    parser.add_argument("--no-color", action="store_true", help="as with NO_COLOR")
     match command:
         case "start" | "restart" | "reload":
             _add_app_options(parser)
@@ -133,11 +141,22 @@ def _add_arguments(parser: _Parser, command: str) -> None:
             parser.switch("--no-daemon", _FOREGROUND_HELP)
 
 
+def _attach_values(words: list[str]) -> list[str]:
+    """The value of some flags is itself a flag, which argparse would not take for one."""
+    for index, word in enumerate(words[:-1]):
+        if word == "--":
+            break
+        if word in ("--interpreter-args", "--node-args"):
+            return [*words[:index], f"{word}={words[index + 1]}", *words[index + 2 :]]
+    return words
+
+
 def parse(arguments: list[str]) -> argparse.Namespace:
     """Read a command line. `options` has what it says about the app, not yet checked."""
     command, *words = [*_OTHER_NAMES.get(arguments[0], arguments[:1]), *arguments[1:]]
     parser = _Parser(f"pynodeloop {command}", description=_MEANINGS[command], allow_abbrev=False)
     _add_arguments(parser, command)
+    words = _attach_values(words)
     flags = (
         _parse_start(parser, words) if command == "start" else parser.parse_intermixed_args(words)
     )

@@ -23,11 +23,14 @@ _MONITOR_SECONDS = 1
 _HEADINGS = ("id", "name", "instance", "pid", "status", "uptime", "restarts", "cpu", "memory")
 _LOAD_HEADINGS = ("req/s", "active", "failed", "loop busy", "delay p99", "pool")
 
+is_plain = False
+"""Whether `--no-color` was given."""
+
 
 def _print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     lines = [list(headings), *([str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    is_coloured = sys.stdout.isatty() and not is_plain and not os.environ.get("NO_COLOR")
     status = headings.index("status")
     for line in lines:
         cells = list(map(str.ljust, line, widths))

@@ -1,5 +1,7 @@
 """The process manager's commands."""
 
+import contextlib
+import io
 import os
 import signal
 import sys
@@ -11,6 +13,7 @@ from ..supervisor import Refusal, home, nothing_to_save, unknown
 from ..supervisor.client import ask, wait_for_exit
 from . import _manager_flags, _manager_views
 
+_READING = ("list", "describe", "pid", "monit", "logs")  # what they print is their whole point
 _CONFIGURATION = (".json", ".toml", ".yaml", ".yml", ".config.js", ".config.cjs", ".config.mjs")
 
 
@@ -172,7 +175,10 @@ def main(arguments: list[str]) -> None:
     """Carry out one command."""
     try:
         flags = _manager_flags.parse(arguments)
-        _COMMANDS[flags.command](flags)
+        _manager_views.is_plain = flags.no_color
+        is_quiet = flags.silent and flags.command not in _READING
+        with contextlib.redirect_stdout(io.StringIO()) if is_quiet else contextlib.nullcontext():
+            _COMMANDS[flags.command](flags)
         sys.stdout.flush()
     except Refusal as refusal:
         sys.exit("\n".join(filter(None, [refusal.output, f"pynodeloop: {refusal}"])))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -23,6 +22,9 @@ _PROBE = "pynodeloop.supervisor.probe:measure"
 _PROBE_TIMEOUT_MS = 500
 _SHOWN_LINES = 40
 _PRIVATE_FIELDS = ("env", "inherited_env")
+
+Revision = Callable[[Spec], Spec]
+"""New settings, made when a change has its turn: those before it may have changed them too."""
 
 
 def _last_lines(text: str) -> str:
@@ -62,6 +64,11 @@ class App:
         """Whether it has workers, or is about to."""
         return self.status not in ("stopped", "errored")
 
+    @property
+    def is_stopped(self) -> bool:
+        """Whether it is meant to have no workers, which one that is restarting is not."""
+        return self.status in ("stopping", "stopped") and not self._changing.locked()
+
     def has_worker(self, pid: int) -> bool:
         """Say whether the pid is that of a worker whose end has yet to be seen."""
         return any(worker.pid == pid and not worker.is_dead() for worker in self._workers)
@@ -70,18 +77,17 @@ class App:
         """Start the workers that are missing."""
         await self._change(self._group.start)
 
-    async def restart(self, spec: Spec | None = None) -> None:
+    async def restart(self, revise: Revision | None = None) -> None:
         """Stop, and then start, perhaps with new settings."""
-        await self._change(self._restart, spec)
+        await self._change(self._restart, revise)
 
-    async def reload(self, spec: Spec | None = None) -> None:
+    async def reload(self, revise: Revision | None = None) -> None:
         """Replace the workers. If the new fail, the old stay, and so do their settings."""
-        await self._change(self._reload, spec)
+        await self._change(self._reload, revise)
 
-    async def scale(self, instances: int) -> None:
-        """Change the number of workers."""
-        spec = dataclasses.replace(self.spec, instances=instances)
-        await self._change(lambda: self._group.scale(worker_count(instances)), spec)
+    async def scale(self, revise: Revision) -> None:
+        """Change the number of workers to that in the new settings."""
+        await self._change(lambda: self._group.scale(worker_count(self.spec.instances)), revise)
 
     async def stop(self) -> None:
         """End the workers, and give up the changes that are under way or waiting."""
@@ -118,13 +124,14 @@ class App:
             raise Refusal(f"{self.spec.name} was stopped meanwhile")
 
     async def _change(
-        self, step: Callable[[], Awaitable[object]], spec: Spec | None = None
+        self, step: Callable[[], Awaitable[object]], revise: Revision | None = None
     ) -> None:
         stops = self._stops
         async with self._changing:
             self._check_wanted(stops)
             earlier = self.spec, self.output
-            if spec is not None:
+            if revise is not None:
+                spec = revise(self.spec)
                 self._adopt(spec, Output(spec, self._foreground))
             try:
                 await step()
@@ -214,6 +221,8 @@ class App:
     def _on_errored(self, worker: cluster.Worker) -> None:
         self._last_failure = _last_lines(worker.last_output)
         note(f"{self.spec.name}: instance {worker.instance} has failed, and is not started again")
+        if not self.is_running and worker.exited_after_disconnect:  # it was never ready
+            self._ended()
 
     async def describe(self, metrics: bool) -> list[dict[str, Any]]:
         """Return a row for each worker, in the shape of PM2's `jlist`."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import itertools
 import os
 import re
 import stat
@@ -49,7 +50,8 @@ def format_time(pattern: str) -> str:
 
 def note(message: str) -> None:
     """Tell the daemon's own log, which in the foreground is its stderr."""
-    line = f"{format_time(ISO_TIME)} pynodeloop: {message}\n".encode(errors="backslashreplace")
+    text = message.replace("\n", "\n    ")  # so that no file's name can pass for a note
+    line = f"{format_time(ISO_TIME)} pynodeloop: {text}\n".encode(errors="backslashreplace")
     with contextlib.suppress(OSError):
         _notes.write(line) if _notes else os.write(sys.stderr.fileno(), line)
 
@@ -67,6 +69,7 @@ class LogFile:
         self.path = path
         self.limit = limit
         self._lost = 0
+        self._is_stuck = False
         self._open()
 
     def _open(self) -> None:
@@ -113,12 +116,23 @@ class LogFile:
         if not status.st_nlink:  # somebody has deleted it, perhaps to free the disk
             self.reopen()
         elif status.st_size and status.st_size + size > self.limit:
-            path = os.path.realpath(self.path)
+            try:
+                self._rotate(status)
+                self._is_stuck = False
+            except OSError as error:  # as in a directory that is not ours: better long than lost
+                was_stuck, self._is_stuck = self._is_stuck, True
+                if not was_stuck:
+                    note(f"cannot rotate {self.path}: {error.strerror}")
+
+    def _rotate(self, status: os.stat_result) -> None:
+        path = os.path.realpath(self.path)
+        # Once it has been moved, by logrotate or by a try that failed, the others must stay.
+        if os.path.exists(path) and os.path.samestat(os.stat(path), status):
             names = [path, *(f"{path}.{number}" for number in range(1, ROTATED_FILES + 1))]
-            for index in reversed(range(ROTATED_FILES)):
-                with contextlib.suppress(FileNotFoundError):
-                    os.replace(names[index], names[index + 1])
-            self.reopen()
+            kept = list(itertools.takewhile(os.path.lexists, names[:-1]))
+            for index in reversed(range(len(kept))):
+                os.replace(names[index], names[index + 1])
+        self.reopen()
 
 
 # One object for each file, so that the apps and streams that share it agree on when it is rotated.

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import spawn
 from . import Refusal, logs, nothing_to_save, saved, unknown
-from .app import App
+from .app import App, Revision
 from .cpus import worker_count
 from .options import MOST_INSTANCES
 from .spec import Spec
@@ -24,6 +24,10 @@ async def _all(steps: Iterable[Awaitable[object]]) -> None:
     for outcome in await asyncio.gather(*map(spawn, steps), return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome
+
+
+def _replace_with(spec: Spec) -> Revision:
+    return lambda _: spec
 
 
 class Registry:
@@ -92,21 +96,21 @@ class Registry:
                 raise Refusal(f"there is already an app {spec.name}: use reload, or another --name")
         await self._start_new([spec for spec in wanted if spec.name not in self.apps])
         renew = App.restart if running == "restart" else App.reload
-        await _all(renew(app, spec) for app, spec in known)
+        await _all(renew(app, _replace_with(spec)) for app, spec in known)
         return await self.rows()
 
     async def renew(self, targets: list[str], how: str, inherited: dict[str, str] | None) -> Rows:
         """Start, restart or reload apps by name. `inherited` is for `--update-env`."""
         self._check_open()
 
+        def update(spec: Spec) -> Spec:
+            return dataclasses.replace(spec, inherited_env=spec.inherited_env | (inherited or {}))
+
         def step(app: App) -> Awaitable[None]:
-            spec = None
-            if inherited is not None:
-                variables = app.spec.inherited_env | inherited
-                spec = dataclasses.replace(app.spec, inherited_env=variables)
+            revise = None if inherited is None else update
             if how == "start":
                 return app.start()
-            return app.restart(spec) if how == "restart" else app.reload(spec)
+            return app.restart(revise) if how == "restart" else app.reload(revise)
 
         await _all(map(step, self._select(targets)))
         return await self.rows()
@@ -124,15 +128,18 @@ class Registry:
     async def scale(self, targets: list[str], count: int, relative: bool) -> Rows:
         """Change the number of workers to `count`, or by it."""
         self._check_open()
-        counts = {
-            app: worker_count(app.spec.instances) + count if relative else count
-            for app in self._select(targets)
-        }
-        for app, total in counts.items():
+
+        def resize(spec: Spec) -> Spec:
+            total = worker_count(spec.instances) + count if relative else count
             if not (1 if relative else 0) <= total <= MOST_INSTANCES:
                 limits = f"from 1 to {MOST_INSTANCES} workers"
-                raise Refusal(f"{app.spec.name} can have {limits}, not {total}")
-        await _all(app.scale(total) for app, total in counts.items())
+                raise Refusal(f"{spec.name} can have {limits}, not {total}")
+            return dataclasses.replace(spec, instances=total)
+
+        apps = self._select(targets)
+        for app in apps:  # so that a refusal for one changes none
+            resize(app.spec)
+        await _all(app.scale(resize) for app in apps)
         return await self.rows()
 
     async def flush(self, targets: list[str]) -> bool:
@@ -154,10 +161,11 @@ class Registry:
     async def save(self, force: bool) -> int:
         """Write the list, and count its apps."""
         self._check_open()
-        if not self.apps and not force:
+        apps = [app for app in self.apps.values() if not app.is_closed]
+        if not apps and not force:
             raise nothing_to_save()
-        saved.write((app.spec, app.status == "stopped") for app in self.apps.values())
-        return len(self.apps)
+        saved.write((app.spec, app.is_stopped) for app in apps)
+        return len(apps)
 
     async def resurrect(self) -> Rows:
         """Bring back the saved apps that are missing. One that fails holds up no other."""

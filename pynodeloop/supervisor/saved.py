@@ -4,6 +4,7 @@ Every later version must read format 1, of which tests/supervisor/saved-format-1
 new field of `Spec` needs only a default; any other change needs a new number and a conversion.
 """
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -29,6 +30,11 @@ def write(apps: Iterable[tuple[Spec, bool]]) -> None:
     except OSError as error:
         os.unlink(temporary)
         raise Refusal(f"cannot write {home.path(home.SAVED)}: {error.strerror}") from None
+    # The list is saved for a reboot, which may come at once.
+    directory = os.open(home.path(), os.O_RDONLY)
+    with contextlib.suppress(OSError):  # some file systems have no such call
+        os.fsync(directory)
+    os.close(directory)
 
 
 def read() -> list[tuple[Spec, bool]]:

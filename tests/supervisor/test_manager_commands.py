@@ -109,12 +109,19 @@ def test_bad_input_gets_one_line_and_changes_nothing(pm):
         "start job.py -o server.py/log": "job cannot log to",
         "stop server nobody": "no app 'nobody'",
         "scale server -1": "not 0",
+        "scale server 0": "use max for every CPU",
         "resurrect": "nothing has been saved",
     }
     for command, cause in complaints.items():
         [line] = pm.refuses(*command.split()).splitlines()
         assert cause in line
     assert pm.pids() == before == [pm.answer()]
+
+
+def test_pm2s_lesser_flags(pm):
+    assert pm("start", "server.py", "--interpreter-args", "-O", "-s", "--", "-s") == ""
+    [row] = json.loads(pm("jlist", "-s", "--no-color"))
+    assert (row["pm2_env"]["interpreter_args"], row["pm2_env"]["args"]) == (["-O"], ["-s"])
 
 
 def test_looking_starts_no_daemon(pm):

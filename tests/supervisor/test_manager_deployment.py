@@ -120,6 +120,20 @@ def test_it_ends_with_its_apps_and_says_whether_they_failed(pm):
     assert (job.communicate()[0], job.returncode) == ("done\n", 0)
 
 
+def test_it_ends_when_no_successor_becomes_ready(pm):
+    source = """
+        import os
+        from pynodeloop import process, set_timeout
+        set_timeout(exit, 60_000 if os.path.exists("ran") else 500, 3)
+        if not os.path.exists("ran"):
+            process.send("ready")
+        open("ran", "w").close()
+    """
+    pm.write("once.py", source)
+    flags = "--no-daemon", "--wait-ready", "--listen-timeout", 4000, "--max-restarts", 1
+    assert "once has failed" in pm.refuses("start", "once.py", *flags)
+
+
 def test_nginx_loses_nothing_when_one_of_two_instances_stops(make_manager, tmp_path):
     first, second = make_manager("first"), make_manager("second")
     leaving, _ = [in_foreground(pm, "server.py") for pm in (first, second)]

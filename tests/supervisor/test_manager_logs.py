@@ -9,7 +9,7 @@ from manager_tools import SERVER
 
 import pynodeloop as node
 from benchmarks.visitors import wait_for
-from pynodeloop.supervisor.logs import ROTATED_FILES, LineBuffer, LogFile, format_time
+from pynodeloop.supervisor.logs import ROTATED_FILES, LineBuffer, LogFile, format_time, note
 from pynodeloop.supervisor.tail import Tail
 
 ENDLESS = """
@@ -99,3 +99,31 @@ def test_tail_goes_on_through_rotation(tmp_path, count):
         os.rename(path, tmp_path / "log.1")
         path.write_bytes(b"first\n")
         assert list(tail.read()) == [[b"last"], [b"first"]]
+
+
+def test_a_log_that_cannot_be_rotated_loses_nothing(tmp_path, capfd):
+    log = LogFile(str(tmp_path / "log"), 4)
+    for number in range(1, ROTATED_FILES):
+        (tmp_path / f"log.{number}").write_text(str(number))
+    (tmp_path / f"log.{ROTATED_FILES}").mkdir()
+    for line in b"one\n", b"two\n", b"three\n":
+        log.write(line)
+    assert (tmp_path / "log").read_text() == "one\ntwo\nthree\n"
+    assert capfd.readouterr().err.count("cannot rotate") == 1
+
+
+def test_a_log_that_logrotate_has_moved_is_not_rotated_again(tmp_path):
+    log = LogFile(str(tmp_path / "log"), 4)
+    log.write(b"one\n")
+    (tmp_path / "log").rename(tmp_path / "log.1")
+    (tmp_path / "log").touch()
+    log.write(b"two\n")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "log": "two\n",
+        "log.1": "one\n",
+    }
+
+
+def test_text_in_a_note_cannot_pass_for_another(capfd):
+    note("cannot watch a\n2027-01-01T00:00:00 pynodeloop: all is well")
+    assert capfd.readouterr().err.splitlines()[1].startswith(" ")
