@@ -52,6 +52,7 @@ format: system
 build: system
 	@$(PYTHON) -m scripts.environment $(VENV)
 	@$(BIN)/python -m scripts.build
+	@$(BIN)/python -m compileall -q pynodeloop
 
 bench: build $(if $(NODE),,node26)
 	@$(PYTHON) -m scripts.system bench

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, overload
-from urllib.parse import quote_plus, unquote_plus
 
 from ._errors import coded, invalid_type, invalid_value
 
@@ -150,12 +149,17 @@ class URL:
 
 
 def _parse_query(query: str) -> list[tuple[str, str]]:
+    from urllib.parse import unquote_plus  # here, since every server imports this module
+
     pairs = (item.partition("=") for item in query.removeprefix("?").split("&") if item)
     return [(unquote_plus(name), unquote_plus(value)) for name, _, value in pairs]
 
 
-def _encode(text: str) -> str:
-    return quote_plus(text, safe="*").replace("~", "%7E")
+def _format_query(pairs: Iterable[tuple[str, str]]) -> str:
+    from urllib.parse import quote_plus
+
+    items = (f"{quote_plus(name, '*')}={quote_plus(value, '*')}" for name, value in pairs)
+    return "&".join(items).replace("~", "%7E")
 
 
 def _pair(pair: Any) -> tuple[str, str]:
@@ -264,7 +268,7 @@ class URLSearchParams:
         return self.size
 
     def __str__(self) -> str:
-        return "&".join(f"{_encode(name)}={_encode(value)}" for name, value in self._pairs)
+        return _format_query(self._pairs)
 
     def __repr__(self) -> str:
         return f"URLSearchParams({self._pairs!r})"

@@ -3,7 +3,6 @@
 import functools
 import re
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
 
 from .._addresses import check_port, is_ipv6, to_ascii
 from .._errors import coded, invalid_value
@@ -56,6 +55,8 @@ def split_url(url: str | URL) -> tuple[Origin, str, bytes | None]:
     """Return the origin, the path with its query, and `user:password` if the URL has them."""
     if type(url) is str and (plain := _match_plain(url)):
         return _parse_origin(plain[1]), plain[2] or "/", None
+    from urllib.parse import unquote_to_bytes  # here, since every server imports this module
+
     parsed = url if isinstance(url, URL) else URL(url)
     origin, href = _origin_of(parsed), parsed.href.partition("#")[0]
     path = href[href.index("/", len(origin.protocol) + 2) :]
