@@ -7,7 +7,9 @@
 
 #define LARGEST_PACKET 16384
 #define MOST_DESCRIPTORS 8
-#define PACKETS_IN_A_TURN 1024 /* more than the socket holds, but a worker may refill it for ever */
+#define PACKETS_IN_A_TURN                                                                          \
+    1024 /* more than the socket holds, but a worker may refill it for ever                        \
+          */
 
 typedef union {
     struct cmsghdr aligned;
@@ -126,6 +128,15 @@ static PyObject *line_send(line *self, PyObject *args)
     Py_RETURN_NONE;
 }
 
+static PyObject *line_disown(line *self, PyObject *Py_UNUSED(ignored))
+{
+    if (self->handle.open && pnl_loop_inherited(self->handle.loop)) {
+        close(self->descriptor);
+        self->descriptor = -1;
+    }
+    Py_RETURN_NONE;
+}
+
 static PyObject *unpack(struct msghdr *message, Py_ssize_t size)
 {
     int descriptors[MOST_DESCRIPTORS];
@@ -176,6 +187,8 @@ static PyObject *line_receive(PyObject *Py_UNUSED(module), PyObject *socket)
 }
 
 static PyMethodDef methods[] = {
+    {"disown", PNL_METHOD(line_disown), METH_NOARGS,
+     "In a forked child, close its copy. Elsewhere, do nothing."},
     {"send", PNL_METHOD(line_send), METH_VARARGS,
      "send($self, payload, sockets, /)\n--\n\nSend a packet, with copies of some sockets."},
     {0},

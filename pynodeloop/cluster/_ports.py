@@ -17,7 +17,9 @@ from ..net._listening import Listening, Place, open_sockets
 def _is_abandoned(path: str) -> bool:
     with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
-        return stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED
+        return (
+            stat.S_ISSOCK(os.lstat(path).st_mode) and probe.connect_ex(path) == errno.ECONNREFUSED
+        )
     return False
 
 
@@ -71,6 +73,10 @@ class Ports:
         loan.holders.add(worker)
         return loan
 
+    def count_lent(self, worker: object) -> int:
+        """Return how many places a worker holds."""
+        return sum(worker in loan.holders for loan in self._loans.values())
+
     def take_back(self, worker: object, number: int) -> None:
         """A worker has closed its server. If it was the last, the place is closed."""
         for key, loan in list(self._loans.items()):
@@ -98,6 +104,12 @@ class Ports:
         """Close every place. Those that a worker still holds end with its copy."""
         for key in list(self._loans):
             self._close(key)
+
+    def disown(self) -> None:
+        """Close a forked child's copies of the sockets. Their files are still the parent's."""
+        while self._loans:
+            for listener in self._loans.popitem()[1].listening.sockets:
+                listener.close()
 
     def _close(self, key: tuple[Place, int]) -> None:
         listening = self._loans.pop(key).listening

@@ -75,7 +75,7 @@ class Readiness(NamedTuple):
             timer = set_timeout(succeed, delay)
 
         def on_listening() -> None:
-            if len(worker.addresses) >= servers:
+            if len(worker.addresses) >= max(servers, worker._ports.count_lent(worker)):
                 succeed()
             else:  # the others may be slower, or the new code may have none
                 succeed_after(self.listen_timeout)

@@ -8,6 +8,7 @@ import os
 import signal as signals
 import socket
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -27,6 +28,18 @@ _TAIL_SIZE = 8192
 _OUTPUT_WAIT = 100  # a process that the worker started may hold its pipes open for ever
 _LEFTOVER_GRACE = 1.0
 _LEFTOVER_CHECK = 10
+
+_everyone: weakref.WeakSet["Worker"] = weakref.WeakSet()
+
+
+def _disown_in_child() -> None:
+    """A primary's forked child would hide its death from the workers, and keep its ports taken."""
+    for worker in list(_everyone):
+        worker._line.disown()
+        worker._ports.disown()
+
+
+os.register_at_fork(after_in_child=_disown_in_child)
 
 
 class Worker(EventEmitter):
@@ -88,6 +101,7 @@ class Worker(EventEmitter):
             env = {**env, _primary.VARIABLE: end, "NOTIFY_SOCKET": None}
             self.process = launch(stdio=[*stdio, theirs], env=env, detached=supervised)
             undo.pop_all()
+        _everyone.add(self)
         self._follow(self.process)
 
     @property
@@ -216,7 +230,10 @@ class Worker(EventEmitter):
                 self._lend(place, options)
             case ["release", {"loan": int(loan)}]:
                 self._ports.take_back(self, loan)
-            case ["listening", {"address": str() | [str(), str(), int()] as where, "is_secure": tls}]:
+            case [
+                "listening",
+                {"address": str() | [str(), str(), int()] as where, "is_secure": tls},
+            ]:
                 self.addresses.append(where if isinstance(where, str) else Address(tuple(where)))
                 if tls and not isinstance(where, str):
                     self._secure_ports.add(where[-1])

@@ -103,6 +103,19 @@ def test_nobody_waits_for_a_worker_that_is_out_of_descriptors(capsys):
         assert len(listeners_in_first_seats()) == 2
 
 
+def test_start_waits_for_every_server_that_was_asked_to_listen():
+    def serve():
+        import time
+
+        from pynodeloop import net
+
+        net.create_server().listen(0, lambda: time.sleep(0.2))
+        net.create_server().listen(0)
+
+    with cluster.start(serve, workers=1) as group:
+        assert len(group.addresses) == 2
+
+
 STREAMER = """
     import os
     import pynodeloop as node
@@ -136,6 +149,20 @@ def test_a_primary_waits_for_the_listeners_of_a_worker_that_had_to_cut(tmp_path,
         assert primary.stdout.read() == "hook\n"
 
 
+def test_a_primary_s_forked_child_keeps_neither_workers_nor_ports(tmp_path):
+    start = (
+        'cluster.fork().on("listening", lambda address: print(address.port, flush=True)'
+        " if os.fork() else os._exit(len(os.read(0, 1))))"
+    )
+    script = write_script(tmp_path, STREAMER.format(start=start))
+    with running(script, stdin=subprocess.PIPE) as primary:
+        port = int(primary.stdout.readline())
+        primary.kill()
+        assert primary.stdout.readline() == "hook\n"
+        with pytest.raises(ConnectionRefusedError), connect(port):
+            pass
+
+
 def test_forking_at_every_exit_does_not_go_on_through_a_shutdown(run_script):
     result = run_script("""
         import pynodeloop as node
@@ -149,7 +176,9 @@ def test_forking_at_every_exit_does_not_go_on_through_a_shutdown(run_script):
 
 
 def test_sigterm_ends_a_server_that_is_stuck_in_c(tmp_path):
-    stuck = "import ctypes\nctypes.PyDLL(None).system(b'echo; while kill -0 $PPID; do sleep 0.1; done')"
+    stuck = (
+        "import ctypes\nctypes.PyDLL(None).system(b'echo; while kill -0 $PPID; do sleep 0.1; done')"
+    )
     script = write_script(tmp_path, PID_SERVER + stuck)
     env = {"PYNODELOOP_SHUTDOWN_TIMEOUT": "200"}
     with running(script, env=env, stderr=subprocess.PIPE) as child:
