@@ -82,7 +82,7 @@ def _option(parameter: inspect.Parameter) -> click.Option:
         return click.Option(flag, is_flag=True, help="Run it in Node too; NODE names the program.")
     if isinstance(default, int):
         return click.Option(flag, type=int, default=default, metavar="N", show_default=True)
-    item = click.STRING if default and isinstance(default[0], str) else click.INT
+    item: Any = click.STRING if default and isinstance(default[0], str) else click.INT
 
     def split(context: click.Context, option: click.Parameter, text: str | None) -> object:
         if text is None:

@@ -51,7 +51,7 @@ async def three_kinds(
 ) -> None:
     """The program. A trace has every trip that the read makes to the pool."""
     threadpool.configure(threads, scheduling)
-    ends = {}
+    ends: dict[str, float] = {}
 
     async def note(task: str, work: Awaitable[object]) -> None:
         await work

@@ -34,7 +34,7 @@ def os_async(*, requests: int = 6, delay: int = 300, threads: Counts = (1, 4)) -
 async def ask_at_once(requests: int, delay: int, threads: int, pem: str) -> None:
     """The program."""
     threadpool.configure(threads, "node")
-    asked = {}
+    asked: dict[str, float] = {}
 
     def answer_slowly(req: Any, res: Any) -> None:
         asked[req.url] = elapsed()
