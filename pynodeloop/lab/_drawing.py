@@ -58,8 +58,8 @@ def draw_task(axes: Any, lane: float, task: Row, *, timed: bool = True) -> None:
         write_beside(axes, ended, lane, ms(ended))
 
 
-def draw_lines(axes: Any, rows: list[Row], x: str, y: str, **style: object) -> None:
+def draw_lines(axes: Any, rows: list[Row], x: str, y: str, marker: str = "o", **style: Any) -> None:
     """Draw one column against another, with a tick for each value that was tried."""
     places = [row[x] for row in rows]
-    axes.plot(places, [row[y] for row in rows], marker="o", clip_on=False, **style)
+    axes.plot(places, [row[y] for row in rows], marker=marker, clip_on=False, **style)
     axes.set_xticks(places)

@@ -1,5 +1,6 @@
 """Reading a whole file costs memory and time that piping it does not."""
 
+import itertools
 import statistics
 import tempfile
 from typing import TYPE_CHECKING, Any
@@ -94,9 +95,9 @@ def _draw(rows: list[Row]) -> "Figure":
     wait = add_panel(figure, "Wait for the first byte", x_label, "mean wait (ms)", (1, 2, 2))
     for axes, column in (memory, "memory_mib"), (wait, "first_byte_ms"):
         for method, color in _COLORS.items():
-            for number, size in enumerate(reversed(sizes)):
-                dashes = "-" if number == 0 else (0, (4 / number, 1.5))
-                style = {"color": color, "linestyle": dashes, "label": f"{method}, {size} MiB file"}
-                draw_lines(axes, where(rows, method=method, mib=size), "clients", column, **style)
+            for size, marker in zip(reversed(sizes), itertools.cycle("o^sDv"), strict=False):
+                chosen, label = where(rows, method=method, mib=size), f"{method}, {size} MiB file"
+                style = {"color": color, "linestyle": "-" if size == sizes[-1] else "--"}
+                draw_lines(axes, chosen, "clients", column, marker, label=label, **style)
         axes.set_ylim(bottom=0)
     return figure
