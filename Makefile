@@ -3,6 +3,7 @@
 #   make run      run the main example
 #   make test     run the tests (TESTS="tests/test_timers.py -x" selects)
 #   make compat   run CPython's asyncio tests, and asyncio libraries, on our loop
+#   make sanitize run the tests under sanitizers (TESTS and THREAD_TESTS select)
 #   make lint     check style, types and compiler warnings
 #   make format   apply the style
 #   make build    rebuild what changed of the extension
@@ -19,16 +20,30 @@ BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
 C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
-.PHONY: run test compat lint format build bench notebook outputs clean node26 system
+# A selection of either kind leaves the other out.
+ifeq ($(TESTS)$(THREAD_TESTS),)
+ADDRESS_TESTS = tests
+THREAD_TESTS = tests/test_threadpool.py tests/workers tests/trace/test_trace_watch.py
+else
+ADDRESS_TESTS = $(TESTS)
+endif
+
+.PHONY: run test peers sanitize compat lint format build bench notebook outputs clean node26 system
 
 run: build
 	$(BIN)/pynodeloop examples/main.py
 
-test: build
+test: peers
+	$(BIN)/python -m pytest $(TESTS)
+
+sanitize: peers
+	$(if $(ADDRESS_TESTS),$(BIN)/python -m scripts.sanitize address $(ADDRESS_TESTS))
+	$(if $(THREAD_TESTS),$(BIN)/python -m scripts.sanitize thread $(THREAD_TESTS))
+
+peers: build
 	@$(PYTHON) -m scripts.system test
 	@$(PYTHON) -m scripts.environment $(VENV) test
 	@$(PYTHON) -m scripts.npm
-	$(BIN)/python -m pytest $(TESTS)
 
 compat: build
 	@$(PYTHON) -m scripts.system compat

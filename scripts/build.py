@@ -88,9 +88,12 @@ def compile_all(command):
     return list(objects.values())
 
 
-def link(objects):
-    target = Path(native.MODULE.replace(".", "/") + sysconfig.get_config_var("EXT_SUFFIX"))
-    command = link_command(objects)
+def extension_path(variant=""):
+    return Path(native.MODULE.replace(".", "/") + variant + sysconfig.get_config_var("EXT_SUFFIX"))
+
+
+def link(objects, target, flags=()):
+    command = [*link_command(objects), *flags]
     # The command names every object, so it also shows a deleted source or a change of flags.
     record = Path("build", f"{target.name}.command")
     if is_current(target, objects) and record.exists() and record.read_text() == repr(command):
@@ -113,7 +116,7 @@ def main():
             compile_all([*compile_command(), "-Werror"])
     else:
         with exclusive("build"):
-            link(compile_all(compile_command()))
+            link(compile_all(compile_command()), extension_path())
 
 
 if __name__ == "__main__":

@@ -8,11 +8,21 @@ from pathlib import Path
 
 import pytest
 import trustme
+from sanitizers import SANITIZED
 
 import pynodeloop as node
 from pynodeloop import _native, process, testing, threadpool
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "measures_memory: skipped under `make sanitize`")
+
+
+def pytest_runtest_setup(item):
+    if SANITIZED and item.get_closest_marker("measures_memory"):
+        pytest.skip("a sanitizer holds freed memory back, and adds its own")
 
 
 @pytest.fixture(autouse=True)

@@ -218,6 +218,7 @@ def test_start_tls_twice(run, contexts):
 
 
 @pytest.mark.timeout(180)
+@pytest.mark.measures_memory
 def test_an_idle_tls_connection_is_small(run_script, credentials, tmp_path):
     (tmp_path / "tls.pem").write_bytes(b"".join(credentials().values()))
     source = """

@@ -248,6 +248,7 @@ def test_chunk_size_bounds_the_chunks():
     assert list(map(len, chunks)) == [4096, 4096, 1808]
 
 
+@pytest.mark.measures_memory
 def test_a_bomb_into_a_slow_sink_stays_small(run_script):
     result = run_script("""
         import gzip, re

@@ -117,6 +117,7 @@ async def test_a_client_that_answers_no_ping_is_closed():
 
 
 @on_loop
+@pytest.mark.measures_memory
 async def test_a_client_waits_for_an_app_that_does_not_receive():
     async def app(scope, receive, send):
         await send(ACCEPT)

@@ -193,6 +193,7 @@ node.run(main())
 
 
 @pytest.mark.parametrize("way", ["get", "fetch", "upload"])
+@pytest.mark.measures_memory
 def test_a_gigabyte_takes_little_memory(node_url, run_script, way):
     result = run_script(GIGABYTE, node_url, way, command=False)
     assert result.stderr == ""

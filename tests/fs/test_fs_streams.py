@@ -225,6 +225,7 @@ def test_a_full_disk_is_never_silent(run_script, ending):
     assert "No space left" in result.stderr
 
 
+@pytest.mark.measures_memory
 def test_memory_stays_flat(run_script):
     os.truncate("data", 256 * 2**20)
     result = run_script("""

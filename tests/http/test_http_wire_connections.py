@@ -67,6 +67,7 @@ async def test_a_ready_response_does_not_wait_for_the_next(start, connect):
     assert (await client.ask(request() + request("/wait"))).body == b"hello"
 
 
+@pytest.mark.measures_memory
 async def test_a_client_that_pipelines_without_reading_is_paused(start, connect):
     site = await start()
     client = connect(site)
@@ -79,6 +80,7 @@ async def test_a_client_that_pipelines_without_reading_is_paused(start, connect)
 
 
 @pytest.mark.parametrize("size", [len(BLOCK), 1024])
+@pytest.mark.measures_memory
 async def test_a_download_waits_for_a_client_that_does_not_read(start, connect, size):
     site = await start()
     client = connect(site)
@@ -92,6 +94,7 @@ async def test_a_download_waits_for_a_client_that_does_not_read(start, connect, 
     assert (await client.ask(request())).body == b"hello"
 
 
+@pytest.mark.measures_memory
 async def test_an_upload_waits_for_a_handler_that_does_not_read(start, connect):
     site = await start()
     client = connect(site)

@@ -9,6 +9,7 @@ import sys
 import weakref
 
 import pytest
+from sanitizers import SANITIZED
 
 import pynodeloop as node
 from pynodeloop import Promise, process, threadpool
@@ -125,7 +126,7 @@ def test_memory_and_reference_counts_stay_flat(work, batches):
     assert counts_after == counts
     assert blocks_after - blocks < BATCH
     assert abs(sys.getrefcount(None) - nones) < BATCH
-    assert resident_bytes() - resident < 8 * 2**20
+    assert SANITIZED or resident_bytes() - resident < 8 * 2**20
 
 
 @pytest.mark.parametrize("schedule", [node.set_immediate, node.set_timeout])

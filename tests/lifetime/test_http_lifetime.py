@@ -7,6 +7,7 @@ import weakref
 
 import pytest
 from raw_http import CHUNKED, Client, count_descriptors, post, request, resident_bytes, until
+from sanitizers import SANITIZED
 
 import pynodeloop as node
 from pynodeloop import _native, http
@@ -64,7 +65,7 @@ def check_flat(server, work, rounds):
             assert measure(server) == before
             assert sys.getallocatedblocks() - blocks < 300
             assert abs(count_nones() - nones) < 300
-            assert resident_bytes() - resident < 8 * 2**20
+            assert SANITIZED or resident_bytes() - resident < 8 * 2**20
 
     node.run(main())
 

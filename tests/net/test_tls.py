@@ -461,6 +461,7 @@ def test_node_is_a_client_and_a_server(credentials, ca, node_program):
     node.run(main())
 
 
+@pytest.mark.measures_memory
 def test_idle_connections_are_small_and_memory_levels_off(run_script, credentials, ca, tmp_path):
     for name, pem in (credentials() | {"ca": ca}).items():
         (tmp_path / name).write_bytes(pem)

@@ -87,6 +87,7 @@ def test_cpu_usage():
     assert 0 < sum(process.cpu_usage(start)) <= (time.process_time() - before) * 1e6 + 10
 
 
+@pytest.mark.measures_memory
 def test_memory_usage():
     before = process.memory_usage()
     block = b"x" * 2**26

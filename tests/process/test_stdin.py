@@ -164,6 +164,7 @@ def test_what_input_has_read_ahead_is_not_lost(errors):
     assert outcome("input(); " + COPY, b"name\n" + rest, env=environment) == (0, rest, b"")
 
 
+@pytest.mark.measures_memory
 def test_between_pipes_no_python_runs_for_a_chunk_and_memory_stays_flat():
     source = f"""
         calls, before = [], process.memory_usage().peak_rss

@@ -367,6 +367,7 @@ async def test_a_flood_of_frames_lets_the_loop_turn(loop):
     ],
 )
 @on_loop
+@pytest.mark.measures_memory
 async def test_a_peer_that_only_sends_is_paused(side, prepare, size):
     async with pair(side) as (ws, peer):
         prepare(ws)
@@ -404,6 +405,7 @@ async def test_pongs_do_not_pile_up_and_the_last_is_sent(side):
 
 @both_sides
 @on_loop
+@pytest.mark.measures_memory
 async def test_drain_waits_for_a_peer_that_does_not_read_and_raises_when_it_leaves(side):
     async def flood(ws):
         while True:
