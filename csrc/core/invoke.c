@@ -11,8 +11,8 @@ static bool is_empty(PyObject *context)
 
 int pnl_context_capture(PyObject **context)
 {
-    *context = NULL;
-    if (is_empty(pnl_context_current()))
+    *context = PNL_TRACING ? pnl_trace_capture() : NULL;
+    if (*context != NULL || is_empty(pnl_context_current()))
         return 0;
     *context = PyContext_CopyCurrent();
     return *context ? 0 : -1;
@@ -70,6 +70,8 @@ void pnl_invoke_only(pnl_loop *loop, PyObject *context, pnl_action action, PyObj
 {
     if (!loop->open)
         return;
+    if (PNL_TRACING)
+        pnl_trace_invoke(loop, context);
     context = enter_context(loop, context);
     if (context == NULL) {
         pnl_report(loop);
@@ -77,8 +79,6 @@ void pnl_invoke_only(pnl_loop *loop, PyObject *context, pnl_action action, PyObj
     }
     PyObject *outer = loop->entered_context;
     loop->entered_context = context;
-    if (PNL_TRACING)
-        pnl_trace_invoke(loop);
     if (action(loop, target, argument) < 0)
         pnl_report(loop);
     loop->entered_context = outer;

@@ -85,10 +85,13 @@ static void run(timeout *self)
     bool has_context = context != NULL;
     if (has_context)
         Py_SETREF(context, PyContext_Copy(context));
-    if (has_context && context == NULL)
+    if (has_context && context == NULL) {
         pnl_report(loop);
-    else
+    } else {
+        if (PNL_TRACING)
+            pnl_trace_scheduled_with(self->context);
         pnl_invoke_only(loop, context, self->sleeps ? wake : pnl_callback_action, target, argument);
+    }
     if (self->repeats && self->loop != NULL && !self->timer.armed && repeat(self, start) < 0)
         pnl_report(loop);
     Py_DECREF(target);

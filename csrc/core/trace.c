@@ -41,8 +41,19 @@ void pnl_trace_split_phase(pnl_monitor *monitor, uint64_t now)
     record_phase(monitor, phase_of(monitor), now);
 }
 
-/* `now` is 0 if nothing needs it. This runs without the GIL at the end of a wait. */
-static void change_phase(pnl_monitor *monitor, pnl_phase phase, uint64_t now)
+/* This and the next run without the GIL at the end of a wait. */
+static void set_phase(pnl_monitor *monitor, uint32_t turn, pnl_phase phase)
+{
+    atomic_store_explicit(&monitor->phase, phase, memory_order_relaxed);
+    monitor->source = phases[phase].source;
+    monitor->phase_used = false;
+    monitor->turn = turn;
+    if (phase == PNL_PHASE_TICKS)
+        pnl_counter_add(&monitor->turns, 1);
+}
+
+/* `now` is 0 if nothing needs it. */
+static void measure_phase(pnl_monitor *monitor, pnl_phase phase, uint64_t now)
 {
     pnl_phase old = phase_of(monitor);
     if (!pnl_phase_works(old) || !pnl_phase_works(phase)) {
@@ -53,12 +64,14 @@ static void change_phase(pnl_monitor *monitor, pnl_phase phase, uint64_t now)
             pnl_buckets_add(monitor->busy, lasted);
         pnl_counter_set(&monitor->since, now);
     }
-    atomic_store_explicit(&monitor->phase, phase, memory_order_relaxed);
-    monitor->source = phases[phase].source;
-    monitor->phase_used = false;
 }
 
-void pnl_trace_enter_phase(pnl_loop *loop, pnl_phase phase)
+static bool tells_stalls(pnl_phase phase)
+{
+    return phase == PNL_PHASE_POLL || phase == PNL_PHASE_BETWEEN;
+}
+
+static __attribute__((noinline)) void enter_phase(pnl_loop *loop, pnl_phase phase)
 {
     pnl_monitor *monitor = pnl_monitor_here;
     if (monitor == NULL || monitor->fork_count != pnl_fork_count) {
@@ -71,23 +84,34 @@ void pnl_trace_enter_phase(pnl_loop *loop, pnl_phase phase)
     }
     if (phase == PNL_PHASE_OUTSIDE && loop->guest.host != NULL)
         phase = PNL_PHASE_WAIT; /* the host waits for it */
-    bool tells = phase == PNL_PHASE_POLL || phase == PNL_PHASE_BETWEEN;
-    if (monitor->watchdog != NULL && tells)
+    if (monitor->watchdog != NULL && tells_stalls(phase))
         pnl_watchdog_tell(monitor, loop);
+    if (phase == PNL_PHASE_TICKS && pnl_is_recording(monitor))
+        pnl_recorders_stop_forgotten(monitor);
     pnl_phase old = phase_of(monitor);
     bool turns_over = !pnl_phase_works(old) || !pnl_phase_works(phase);
     uint64_t now = turns_over || pnl_is_recording(monitor) ? pnl_now() : 0;
     if (pnl_is_recording(monitor))
         record_phase(monitor, old, now);
-    change_phase(monitor, phase, now);
-    monitor->turn = loop->turn;
-    if (phase == PNL_PHASE_TICKS)
-        pnl_counter_add(&monitor->turns, 1);
+    measure_phase(monitor, phase, now);
+    set_phase(monitor, loop->turn, phase);
     if (!turns_over)
         return;
     pnl_counter_set(&monitor->handles, (uint64_t)loop->alive);
     if (monitor->watchdog != NULL)
         pnl_watchdog_beat(monitor, now, pnl_phase_works(phase));
+}
+
+/* Most phases only follow one another, with nothing to measure, record or tell. */
+void pnl_trace_enter_phase(pnl_loop *loop, pnl_phase phase)
+{
+    pnl_monitor *monitor = pnl_monitor_here;
+    if (monitor == NULL || !pnl_phase_works(phase) || !pnl_phase_works(phase_of(monitor)) ||
+        pnl_is_recording(monitor) || monitor->fork_count != pnl_fork_count ||
+        (monitor->watchdog != NULL && tells_stalls(phase)))
+        enter_phase(loop, phase);
+    else
+        set_phase(monitor, loop->turn, phase);
 }
 
 void pnl_trace_attach(PyThreadState *thread)
@@ -99,7 +123,8 @@ void pnl_trace_attach(PyThreadState *thread)
     }
     pnl_phase old = phase_of(monitor);
     uint64_t now = pnl_now();
-    change_phase(monitor, PNL_PHASE_POLL, now);
+    measure_phase(monitor, PNL_PHASE_POLL, now);
+    set_phase(monitor, monitor->turn, PNL_PHASE_POLL);
     if (monitor->watchdog != NULL)
         pnl_watchdog_attach(monitor, now, thread);
     else
@@ -117,19 +142,58 @@ void pnl_trace_source(const char *source, bool continues_callback)
     }
 }
 
-void pnl_trace_invoke(pnl_loop *loop)
+void pnl_trace_scheduled_with(PyObject *context)
+{
+    if (pnl_monitor_here != NULL && pnl_is_recording(pnl_monitor_here))
+        pnl_monitor_here->next_context = context;
+}
+
+static __attribute__((noinline)) void note_scheduling(pnl_monitor *monitor, PyObject *context)
+{
+    monitor->source =
+        monitor->next_source ? monitor->next_source : phases[phase_of(monitor)].source;
+    monitor->phase_used = true;
+    pnl_origin origin =
+        pnl_origins_find(&monitor->origins, monitor->next_context ? monitor->next_context : context,
+                         monitor->source, !monitor->continues_callback);
+    monitor->next_context = NULL;
+    monitor->origin.offset = origin.offset;
+    Py_XSETREF(monitor->origin.code, Py_XNewRef(origin.code));
+}
+
+void pnl_trace_invoke(pnl_loop *loop, PyObject *context)
 {
     pnl_monitor *monitor = pnl_monitor_here;
     if (monitor == NULL)
         return;
-    /* A callback and its ticks and microtasks are one stretch: nothing else can run in between. */
-    if (monitor->watchdog != NULL && !monitor->continues_callback && loop->turning)
-        pnl_watchdog_beat(monitor, pnl_now(), true);
-    monitor->source =
-        monitor->next_source ? monitor->next_source : phases[phase_of(monitor)].source;
+    if (pnl_is_recording(monitor))
+        note_scheduling(monitor, context);
     monitor->next_source = NULL;
-    monitor->continues_callback = false;
-    monitor->phase_used = true;
+    /* A callback and its ticks and microtasks are one stretch: nothing else can run in between. */
+    if (monitor->continues_callback)
+        monitor->continues_callback = false;
+    else if (loop->turning)
+        pnl_watchdog_go_on(monitor);
+}
+
+/* Functions and methods are most callbacks, and most are in the same file as the one before. */
+static PyObject *name_callback(pnl_monitor *monitor, PyObject *subject)
+{
+    PyObject *function = PyMethod_Check(subject) ? PyMethod_GET_FUNCTION(subject) : subject;
+    if (!PyFunction_Check(function))
+        return pnl_trace_name(monitor, subject, &monitor->line);
+    PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(function);
+    /* Calling a coroutine function runs none of it: its first step is a span of its own. */
+    if (code->co_flags & CO_COROUTINE)
+        return NULL;
+    if (code->co_filename != monitor->users_file) {
+        if (pnl_trace_is_ours(monitor, (PyObject *)code))
+            return NULL;
+        if (PyUnicode_CheckExact(code->co_filename))
+            Py_XSETREF(monitor->users_file, Py_NewRef(code->co_filename));
+    }
+    monitor->line = code->co_firstlineno;
+    return Py_NewRef(code);
 }
 
 void pnl_span_open(pnl_span *span, PyObject *subject)
@@ -137,16 +201,16 @@ void pnl_span_open(pnl_span *span, PyObject *subject)
     pnl_monitor *monitor = pnl_monitor_here;
     if (monitor == NULL)
         return;
-    if (monitor->watchdog != NULL)
-        pnl_watchdog_mark(monitor);
+    pnl_watchdog_mark(monitor);
     *span = (pnl_span){true, monitor->line, monitor->name, .source = monitor->source};
-    /* Calling a coroutine function runs none of it: its first step is a span of its own. */
     monitor->name = NULL;
     monitor->depth++;
-    if (!pnl_trace_is_async(subject))
-        monitor->name = pnl_trace_name(monitor, subject, &monitor->line);
-    if (pnl_is_recording(monitor) && (monitor->name != NULL || Py_TYPE(subject)->tp_call == NULL))
+    monitor->name = name_callback(monitor, subject);
+    if (pnl_is_recording(monitor) && (monitor->name != NULL || Py_TYPE(subject)->tp_call == NULL)) {
         span->start = pnl_now();
+        if (pnl_phase_works(phase_of(monitor)))
+            span->origin = (pnl_origin){Py_XNewRef(monitor->origin.code), monitor->origin.offset};
+    }
 }
 
 void pnl_span_rename(PyObject *subject)
@@ -159,17 +223,18 @@ void pnl_span_rename(PyObject *subject)
 void pnl_span_close(pnl_span *span)
 {
     pnl_monitor *monitor = pnl_monitor_here;
-    if (monitor->watchdog != NULL)
-        pnl_watchdog_mark(monitor);
+    pnl_watchdog_mark(monitor);
     if (span->start != 0 && monitor->name != NULL) {
         PyObject *route = pnl_trace_route(monitor, pnl_context_current());
-        pnl_record(monitor, &(pnl_event){{monitor->name, route, span->source, monitor->line,
-                                          PNL_EVENT_CALLBACK},
-                                         .start = span->start,
-                                         .end = pnl_now(),
-                                         .turn = monitor->turn});
+        pnl_record(monitor,
+                   &(pnl_event){{monitor->name, route, span->source, monitor->line,
+                                 PNL_EVENT_CALLBACK, span->origin.offset, span->origin.code},
+                                .start = span->start,
+                                .end = pnl_now(),
+                                .turn = monitor->turn});
         Py_XDECREF(route);
     }
+    Py_XDECREF(span->origin.code);
     monitor->depth--;
     monitor->line = span->outer_line;
     Py_XSETREF(monitor->name, span->outer_name);
@@ -185,9 +250,11 @@ void pnl_trace_job(const pnl_job *job)
     if (job->trip_started == 0)
         return;
     pnl_buckets_add(monitor->pool_wait, job->trip_started - job->trip_queued);
-    pnl_record(monitor, &(pnl_event){{NULL, NULL, job->kind->name, job->thread, PNL_EVENT_JOB},
-                                     job->trip_queued,
-                                     job->trip_started,
-                                     job->ended,
-                                     monitor->turn});
+    pnl_record(
+        monitor,
+        &(pnl_event){{.label = job->kind->name, .number = job->thread, .kind = PNL_EVENT_JOB},
+                     job->trip_queued,
+                     job->trip_started,
+                     job->ended,
+                     monitor->turn});
 }

@@ -47,8 +47,21 @@ static inline void pnl_trace_phase(struct pnl_loop *loop, pnl_phase phase)
 /* Ends a wait or a peek and takes the GIL, since waiting for that is a stall too. */
 void pnl_trace_attach(PyThreadState *thread);
 
-/* The loop is about to run an action. */
-void pnl_trace_invoke(struct pnl_loop *loop);
+/* The loop is about to run an action that was scheduled with `context`, which may be NULL. */
+void pnl_trace_invoke(struct pnl_loop *loop, PyObject *context);
+
+/* While recording, a copy of the current context by which the user's line that is scheduling
+   something will be known. Otherwise NULL, with no exception. */
+PyObject *pnl_trace_capture(void);
+
+/* The next action runs in a copy of the context that it was scheduled with. */
+void pnl_trace_scheduled_with(PyObject *context);
+
+/* A place in the user's code. */
+typedef struct {
+    PyObject *code; /* or NULL */
+    int offset;
+} pnl_origin;
 
 /* Names what scheduled the next action. The text is static. */
 void pnl_trace_source(const char *source, bool continues_callback);
@@ -60,6 +73,7 @@ typedef struct {
     PyObject *outer_name; /* owned, or NULL */
     uint64_t start;
     const char *source;
+    pnl_origin origin; /* owned; set with `start` */
 } pnl_span;
 
 void pnl_span_open(pnl_span *span, PyObject *subject);
@@ -93,7 +107,7 @@ typedef struct {
 } pnl_request_span;
 
 /* While tracing, the span's `context` is a copy of the server's that names the route, for all that
-   the handler schedules to inherit. Such copies are kept in a dict that the server holds. */
+   the handler schedules to inherit. Such copies are kept in a list that the server holds. */
 void pnl_request_span_open(pnl_request_span *span, pnl_http_span method, pnl_http_span target,
                            PyObject *context, PyObject **copies);
 void pnl_request_span_close(pnl_request_span *span);

@@ -4,7 +4,7 @@
 
 #define CAPSULE_NAME "pynodeloop.monitor"
 
-_Thread_local pnl_monitor *pnl_monitor_here;
+PNL_NEAR_THREAD_LOCAL pnl_monitor *pnl_monitor_here;
 
 void pnl_buckets_add(pnl_bucket *buckets, uint64_t nanoseconds)
 {
@@ -92,8 +92,9 @@ static void monitor_dealloc(pnl_monitor *self)
     Py_XDECREF(self->route_variable);
     PNL_TRACE_ATTRIBUTES(RELEASE)
     Py_XDECREF(self->name);
-    for (size_t i = 0; i < PNL_ROUTE_CACHE; i++)
-        Py_XDECREF(self->routes[i]);
+    Py_XDECREF(self->origin.code);
+    Py_XDECREF(self->users_file);
+    pnl_origins_clear(&self->origins);
     pnl_object_free(self);
 }
 
@@ -138,6 +139,7 @@ static PyObject *trace_step(PyObject *module, PyObject *args)
     pnl_trace_enter_phase(loop, PNL_PHASE_CHECK);
     monitor->source = "asyncio";
     monitor->phase_used = true;
+    Py_CLEAR(monitor->origin.code);
     pnl_span span;
     pnl_span_begin(&span, coroutine);
     PyObject *result = PyObject_Call(method, arguments, NULL);

@@ -7,7 +7,6 @@
 
 /* Microseconds, in eight buckets for each doubling, up to about an hour. */
 #define PNL_BUCKETS 240
-#define PNL_ROUTE_CACHE 64
 
 /* Written by the monitor's thread alone, and read by any. */
 typedef _Atomic uint64_t pnl_counter;
@@ -19,6 +18,11 @@ typedef struct {
 #define PNL_TRACE_ATTRIBUTES(X) X(__call__) X(__self__) X(_coro) X(cr_code) X(cr_frame) X(func)
 
 typedef struct pnl_watchdog pnl_watchdog;
+
+typedef struct {
+    struct pnl_origin_slot *slots; /* or NULL */
+    size_t size;
+} pnl_origins;
 
 /* One thread's. All but the counters are for that thread alone. */
 typedef struct {
@@ -41,10 +45,16 @@ typedef struct {
     const char *source, *next_source;
     PyObject *name; /* of the innermost span, or NULL: see pnl_trace_name */
     int line, depth;
-    PyObject *routes[PNL_ROUTE_CACHE];
+    pnl_origin origin; /* of the current action; owned */
+    pnl_origins origins;
+    PyObject *users_file;   /* of the latest function that was not ours, or NULL */
+    PyObject *next_context; /* only an address, or NULL */
 
     pnl_link recorders;
     pnl_watchdog *watchdog;
+    /* Shared with the watchdog's thread. Without one, both are 0. */
+    pnl_counter stretch; /* when the current stretch of work began, or 0 */
+    pnl_counter noticed; /* when the thread first asked for a sample of it, or 0 */
 } pnl_monitor;
 
 static inline uint64_t pnl_counter_get(const pnl_counter *counter)
@@ -69,7 +79,14 @@ static inline bool pnl_phase_works(pnl_phase phase)
 
 /* trace_monitor.c */
 
-extern _Thread_local pnl_monitor *pnl_monitor_here;
+/* glibc keeps room for a few such variables in modules, and reaches them without a call. */
+#ifdef __GLIBC__
+#define PNL_NEAR_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define PNL_NEAR_THREAD_LOCAL _Thread_local
+#endif
+
+extern PNL_NEAR_THREAD_LOCAL pnl_monitor *pnl_monitor_here;
 /* Borrowed: this thread's, made on first use and begun afresh in a forked child. */
 pnl_monitor *pnl_monitor_get(pnl_state *state);
 int pnl_monitor_check(const pnl_monitor *monitor);
@@ -80,9 +97,16 @@ void pnl_buckets_add(pnl_bucket *buckets, uint64_t nanoseconds);
 /* The code object or the name of what `subject` would run, and while recording the line at which
    it would begin or resume. NULL for a part of the runtime. */
 PyObject *pnl_trace_name(const pnl_monitor *monitor, PyObject *subject, int *line);
-bool pnl_trace_is_async(PyObject *subject);
+bool pnl_trace_is_ours(const pnl_monitor *monitor, PyObject *code);
 /* The route that a context serves, or NULL. */
 PyObject *pnl_trace_route(const pnl_monitor *monitor, PyObject *context);
+
+/* trace_origin.c */
+
+/* Borrowed: the line that scheduled an action. One that `repeats` may run in a context again. */
+pnl_origin pnl_origins_find(pnl_origins *table, PyObject *context, const char *source,
+                            bool repeats);
+void pnl_origins_clear(pnl_origins *table);
 
 /* trace_recorder.c */
 
@@ -99,7 +123,8 @@ typedef struct {
     PyObject *name, *route; /* or NULL */
     const char *label;      /* a phase, a job's kind, or what scheduled a callback */
     int32_t number;         /* a callback's line, a job's thread, or a request's status */
-    int32_t kind;
+    uint32_t kind : 3, origin_offset : 29;
+    PyObject *origin_code; /* or NULL */
 } pnl_event_subject;
 
 typedef struct {
@@ -112,6 +137,8 @@ int pnl_recorder_setup(PyObject *module, pnl_state *state);
 /* The event's references are borrowed. */
 void pnl_record(pnl_monitor *monitor, const pnl_event *event);
 void pnl_recorders_stop(pnl_monitor *monitor);
+/* Stops one that nobody could read any more. */
+void pnl_recorders_stop_forgotten(pnl_monitor *monitor);
 
 static inline bool pnl_is_recording(const pnl_monitor *monitor)
 {

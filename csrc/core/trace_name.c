@@ -6,7 +6,7 @@
 
 #define ATTRIBUTE(object, name) PyObject_GetAttr((PyObject *)(object), monitor->attributes.name)
 
-static bool is_ours(const pnl_monitor *monitor, PyObject *code)
+bool pnl_trace_is_ours(const pnl_monitor *monitor, PyObject *code)
 {
     PyObject *file = ((PyCodeObject *)code)->co_filename;
     PyObject *package = monitor->package;
@@ -67,7 +67,7 @@ static PyObject *unwrap(const pnl_monitor *monitor, PyObject *subject, int *line
         return Py_NewRef(PyMethod_GET_FUNCTION(subject));
     if (PyCoro_CheckExact(subject)) {
         PyObject *code = ATTRIBUTE(subject, cr_code);
-        if (code != NULL && is_ours(monitor, code))
+        if (code != NULL && pnl_trace_is_ours(monitor, code))
             Py_SETREF(code, held_coroutine(subject));
         else if (code != NULL && pnl_is_recording(monitor))
             *line = resuming_line(monitor, subject);
@@ -105,20 +105,12 @@ PyObject *pnl_trace_name(const pnl_monitor *monitor, PyObject *subject, int *lin
     if (found != NULL && PyCode_Check(found)) {
         if (*line <= 0)
             *line = ((PyCodeObject *)found)->co_firstlineno;
-        if (is_ours(monitor, found))
+        if (pnl_trace_is_ours(monitor, found))
             Py_CLEAR(found);
     }
     if (!PyFunction_Check(subject))
         PyErr_Clear();
     return found;
-}
-
-bool pnl_trace_is_async(PyObject *subject)
-{
-    if (PyMethod_Check(subject))
-        subject = PyMethod_GET_FUNCTION(subject);
-    return PyFunction_Check(subject) &&
-           (((PyCodeObject *)PyFunction_GET_CODE(subject))->co_flags & CO_COROUTINE);
 }
 
 PyObject *pnl_trace_route(const pnl_monitor *monitor, PyObject *context)

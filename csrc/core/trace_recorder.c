@@ -21,6 +21,7 @@ static void release_event(const pnl_event *event)
 {
     Py_XDECREF(event->subject.name);
     Py_XDECREF(event->subject.route);
+    Py_XDECREF(event->subject.origin_code);
 }
 
 void pnl_record(pnl_monitor *monitor, const pnl_event *event)
@@ -34,21 +35,43 @@ void pnl_record(pnl_monitor *monitor, const pnl_event *event)
         *slot = *event;
         Py_XINCREF(slot->subject.name);
         Py_XINCREF(slot->subject.route);
+        Py_XINCREF(slot->subject.origin_code);
         if (++self->next == self->capacity)
             self->next = 0;
+        /* The end of a code object calls those who hold it weakly, and they may stop this. */
+        Py_INCREF(self);
         release_event(&old);
+        bool goes_on = pnl_link_listed(link);
+        Py_DECREF(self);
+        if (!goes_on)
+            return;
     }
 }
 
 static void stop(recorder *self)
 {
-    if (!pnl_link_listed(&self->link))
+    if (self->end != 0)
         return;
     self->end = pnl_now();
     pnl_trace_split_phase(self->monitor, self->end);
     pnl_link_remove(&self->link);
     pnl_trace_level -= 2;
+    if (!pnl_is_recording(self->monitor)) {
+        Py_CLEAR(self->monitor->origin.code);
+        pnl_origins_clear(&self->monitor->origins);
+    }
     Py_DECREF(self);
+}
+
+void pnl_recorders_stop_forgotten(pnl_monitor *monitor)
+{
+    PNL_LIST_EACH (link, &monitor->recorders) {
+        recorder *self = PNL_CONTAINER(link, recorder, link);
+        if (Py_REFCNT(self) == 1) {
+            stop(self);
+            return;
+        }
+    }
 }
 
 void pnl_recorders_stop(pnl_monitor *monitor)
@@ -105,10 +128,14 @@ static PyObject *recorder_stop(recorder *self, PyObject *Py_UNUSED(ignored))
 
 static PyObject *describe(const pnl_event_subject *subject)
 {
+    PyObject *origin = subject->origin_code;
     PyObject *number = subject->kind == PNL_EVENT_JOB ? pnl_pool_thread_name(subject->number)
                                                       : PyLong_FromLong(subject->number);
-    return Py_BuildValue("iOOzN", subject->kind, subject->name ? subject->name : Py_None,
-                         subject->route ? subject->route : Py_None, subject->label, number);
+    return Py_BuildValue("iOOzNOi", (int)subject->kind, subject->name ? subject->name : Py_None,
+                         subject->route ? subject->route : Py_None, subject->label, number,
+                         origin ? origin : Py_None,
+                         origin ? PyCode_Addr2Line((PyCodeObject *)origin, subject->origin_offset)
+                                : 0);
 }
 
 /* Where the subject is in `subjects`, to which it is added if it is new. -1 on failure. */

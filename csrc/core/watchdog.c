@@ -2,6 +2,7 @@
 
 #include "core/invoke.h"
 
+#include <signal.h>
 #include <time.h>
 
 #define STACK_LIMIT 200
@@ -28,9 +29,7 @@ struct pnl_watchdog {
     uv_cond_t bell;
     atomic_bool parked, quitting;
 
-    pnl_counter stretch; /* when the current one began, or 0 */
-    pnl_counter asked;   /* since when the thread has been waiting for a sample, or 0 */
-    pnl_counter noticed; /* when it first asked during this stretch, or 0 */
+    pnl_counter asked; /* since when the thread has been waiting for a sample, or 0 */
     _Atomic thread_state state_when_asked;
     atomic_bool waking;
 
@@ -133,6 +132,12 @@ static void warn_of_hang(pnl_watchdog *self, uint64_t duration, PyObject *sample
 
 static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, usage *earlier)
 {
+    /* Once Python is ending, a daemon thread's state may be freed under us. */
+    sampling++;
+    if (exiting) {
+        sampling--;
+        return;
+    }
     sample taken = {.asked = pnl_now()};
     /* Time that this thread overslept stays unaccounted for: the whole process may have stood. */
     taken.from = taken.asked - period;
@@ -141,33 +146,30 @@ static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, u
                                                           : WITHOUT_GIL;
     self->state_when_asked = taken.state;
     self->asked = taken.asked;
-    if (self->noticed < stretch)
-        self->noticed = taken.asked;
-    sampling++;
-    if (!exiting) {
-        PyGILState_STATE gil = PyGILState_Ensure();
-        pnl_world_stop();
-        taken.taken = pnl_now();
-        usage used = read_usage(self);
-        taken.used = (usage){used.cpu - earlier->cpu, used.sleeps - earlier->sleeps};
-        *earlier = used;
-        if (period != 0 && taken.used.cpu == 0)
-            taken.from = 0; /* it has not moved since the sample before */
-        if (self->stretch == stretch)
-            add_sample(self, taken, taken.state != WAKING);
-        PyObject *so_far = NULL;
-        if (self->stretch == stretch && self->samples != NULL && self->warned_of != stretch &&
-            taken.taken - stretch >= Py_MAX(self->hang_time, self->threshold)) {
-            self->warned_of = stretch;
-            so_far = PyList_GetSlice(self->samples, 0, PY_SSIZE_T_MAX);
-        }
-        self->asked = 0;
-        pnl_world_start();
-        if (so_far != NULL)
-            warn_of_hang(self, taken.taken - stretch, so_far);
-        PyGILState_Release(gil);
+    if (self->monitor->noticed < stretch)
+        self->monitor->noticed = taken.asked;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    pnl_world_stop();
+    taken.taken = pnl_now();
+    usage used = read_usage(self);
+    taken.used = (usage){used.cpu - earlier->cpu, used.sleeps - earlier->sleeps};
+    *earlier = used;
+    if (period != 0 && taken.used.cpu == 0)
+        taken.from = 0; /* it has not moved since the sample before */
+    if (self->monitor->stretch == stretch)
+        add_sample(self, taken, taken.state != WAKING);
+    PyObject *so_far = NULL;
+    if (self->monitor->stretch == stretch && self->samples != NULL && self->warned_of != stretch &&
+        taken.taken - stretch >= Py_MAX(self->hang_time, self->threshold)) {
+        self->warned_of = stretch;
+        so_far = PyList_GetSlice(self->samples, 0, PY_SSIZE_T_MAX);
     }
     self->asked = 0;
+    pnl_world_start();
+    if (so_far != NULL)
+        warn_of_hang(self, taken.taken - stretch, so_far);
+    PyErr_Clear();
+    PyGILState_Release(gil);
     sampling--;
 }
 
@@ -183,7 +185,7 @@ static void park(pnl_watchdog *self)
 {
     uv_mutex_lock(&self->lock);
     self->parked = true;
-    if (!self->quitting && self->stretch == 0)
+    if (!self->quitting && self->monitor->stretch == 0)
         uv_cond_wait(&self->bell, &self->lock);
     self->parked = false;
     uv_mutex_unlock(&self->lock);
@@ -204,7 +206,7 @@ static void keep_watch(void *argument)
     uint64_t sampled = 0, period = 0, turns = 0;
     usage used = {0};
     while (!self->quitting && !exiting) {
-        uint64_t stretch = self->stretch, threshold = self->threshold;
+        uint64_t stretch = self->monitor->stretch, threshold = self->threshold;
         uint64_t age = stretch ? pnl_now() - stretch : 0;
         if (stretch == 0 && turns == pnl_counter_get(&self->monitor->turns)) {
             park(self);
@@ -222,7 +224,7 @@ static void keep_watch(void *argument)
             period = Py_MAX(Py_MAX(threshold / 10, age / 20), PNL_MILLISECOND / 4);
             /* After a long stall the next must not find this thread asleep. */
             for (uint64_t end = pnl_now() + period, now;
-                 (now = pnl_now()) < end && self->stretch == stretch && !self->quitting;)
+                 (now = pnl_now()) < end && self->monitor->stretch == stretch && !self->quitting;)
                 doze(self, Py_MIN(end - now, threshold / 4));
         }
     }
@@ -242,23 +244,33 @@ static void start_thread(pnl_watchdog *self)
     self->thread_number = PyThread_get_thread_native_id();
     self->asked = 0;
     self->parked = false;
+    /* A signal that went to this thread would interrupt nothing. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
     self->started = pthread_getcpuclockid(pthread_self(), &self->cpu_clock) == 0 &&
                     uv_mutex_init(&self->lock) == 0 && uv_cond_init(&self->bell) == 0 &&
                     uv_thread_create(&self->thread, keep_watch, self) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void forget_stretch(pnl_watchdog *self)
 {
     /* A sample that is still awaited shows that the GIL has not been let go in this one either. */
-    self->noticed = self->asked;
+    self->monitor->noticed = self->asked;
     self->suspect_time = 0;
-    Py_CLEAR(self->samples);
-    Py_CLEAR(self->suspect);
     Py_CLEAR(self->suspect_route);
+    PyObject *samples = self->samples, *suspect = self->suspect;
+    self->samples = self->suspect = NULL;
+    /* Last, since the end of a code object may run Python, which may stop the watch. */
+    Py_XDECREF(samples);
+    Py_XDECREF(suspect);
 }
 
 static void note_stall(pnl_watchdog *self, uint64_t stretch, uint64_t now)
 {
+    /* A collection would run finalisers, which could stop the watch. */
+    int collects = PyGC_Disable();
     uint64_t asked = self->asked;
     if (asked != 0 && asked < now) {
         asked = Py_MAX(asked, stretch);
@@ -271,11 +283,13 @@ static void note_stall(pnl_watchdog *self, uint64_t stretch, uint64_t now)
                                         self->samples ? self->samples : Py_None,
                                         self->suspect ? self->suspect : Py_None,
                                         self->suspect_route ? self->suspect_route : Py_None));
+    if (collects)
+        PyGC_Enable();
 }
 
 static void begin_stretch(pnl_watchdog *self, uint64_t now)
 {
-    self->stretch = now;
+    self->monitor->stretch = now;
     if (self->parked && has_thread(self))
         ring(self);
 }
@@ -283,18 +297,20 @@ static void begin_stretch(pnl_watchdog *self, uint64_t now)
 void pnl_watchdog_beat(pnl_monitor *monitor, uint64_t now, bool works)
 {
     pnl_watchdog *self = monitor->watchdog;
-    uint64_t stretch = pnl_counter_get(&self->stretch);
+    uint64_t stretch = pnl_counter_get(&monitor->stretch);
     if (stretch != 0 || !works)
-        pnl_counter_set(&self->stretch, works ? now : 0);
+        pnl_counter_set(&monitor->stretch, works ? now : 0);
     else
         begin_stretch(self, now);
-    if (pnl_counter_get(&self->noticed) != 0) {
+    if (works && !has_thread(self) && !exiting) {
+        start_thread(self);
+        stretch = 0;
+    }
+    if (pnl_counter_get(&monitor->noticed) != 0) {
         if (stretch != 0 && now - stretch >= self->threshold && has_thread(self))
             note_stall(self, stretch, now);
         forget_stretch(self);
     }
-    if (works && !has_thread(self) && !exiting)
-        start_thread(self);
 }
 
 void pnl_watchdog_attach(pnl_monitor *monitor, uint64_t now, PyThreadState *thread)
@@ -304,16 +320,14 @@ void pnl_watchdog_attach(pnl_monitor *monitor, uint64_t now, PyThreadState *thre
     begin_stretch(self, now);
     PyEval_RestoreThread(thread);
     atomic_store_explicit(&self->waking, false, memory_order_relaxed);
-    if (pnl_counter_get(&self->noticed) != 0)
+    if (pnl_counter_get(&monitor->noticed) != 0)
         pnl_watchdog_beat(monitor, pnl_now(), true);
 }
 
-void pnl_watchdog_mark(pnl_monitor *monitor)
+void pnl_watchdog_weigh(pnl_monitor *monitor)
 {
     pnl_watchdog *self = monitor->watchdog;
-    uint64_t noticed = pnl_counter_get(&self->noticed);
-    if (noticed == 0)
-        return;
+    uint64_t noticed = pnl_counter_get(&monitor->noticed);
     uint64_t now = pnl_now(), lasted = now - Py_MAX(self->marked, noticed);
     self->marked = now;
     if (lasted > self->suspect_time && monitor->name != NULL) {
@@ -330,10 +344,10 @@ static int call_tell(pnl_loop *Py_UNUSED(loop), PyObject *tell, PyObject *stall)
 
 void pnl_watchdog_tell(pnl_monitor *monitor, pnl_loop *loop)
 {
-    pnl_watchdog *self = monitor->watchdog;
-    if (pnl_counter_get(&self->noticed) != 0)
+    if (pnl_counter_get(&monitor->noticed) != 0)
         pnl_watchdog_beat(monitor, pnl_now(), true);
-    if (self->stalls == NULL || !loop->turning)
+    pnl_watchdog *self = monitor->watchdog;
+    if (self == NULL || self->stalls == NULL || !loop->turning)
         return;
     /* A listener may stop the watch. Its own time is no stall, or it might never hear the last. */
     PyObject *stalls = self->stalls, *tell = Py_NewRef(self->tell);
@@ -356,7 +370,7 @@ void pnl_watchdog_stop(pnl_monitor *monitor)
         return;
     monitor->watchdog = NULL;
     pnl_trace_level -= 2;
-    self->stretch = 0;
+    monitor->stretch = 0;
     self->quitting = true;
     if (has_thread(self)) {
         ring(self);
@@ -370,6 +384,7 @@ void pnl_watchdog_stop(pnl_monitor *monitor)
         uv_cond_destroy(&self->bell);
         uv_mutex_destroy(&self->lock);
     }
+    self->asked = 0;
     forget_stretch(self);
     Py_XDECREF(self->stalls);
     Py_DECREF(self->tell);
@@ -401,7 +416,7 @@ static PyObject *watchdog_start(PyObject *module, PyObject *args)
         ring(self);
     /* The callback that is running may be the first that the monitor hears of. */
     pnl_loop *loop = pnl_loop_running(pnl_state_of(module));
-    if (self->stretch == 0 && loop != NULL && loop->turning)
+    if (monitor->stretch == 0 && loop != NULL && loop->turning)
         pnl_watchdog_beat(monitor, pnl_now(), true);
     Py_RETURN_NONE;
 }
@@ -409,12 +424,13 @@ static PyObject *watchdog_start(PyObject *module, PyObject *args)
 static PyObject *watchdog_take(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
     pnl_monitor *monitor = pnl_monitor_here;
-    pnl_watchdog *self = monitor ? monitor->watchdog : NULL;
-    if (self != NULL && self->stretch != 0) {
+    if (monitor != NULL)
         pnl_watchdog_mark(monitor);
-        uint64_t now = pnl_now();
-        if (now - self->stretch >= self->threshold)
-            pnl_watchdog_beat(monitor, now, true);
+    pnl_watchdog *self = monitor ? monitor->watchdog : NULL;
+    uint64_t now = pnl_now();
+    if (self != NULL && monitor->stretch != 0 && now - monitor->stretch >= self->threshold) {
+        pnl_watchdog_beat(monitor, now, true);
+        self = monitor->watchdog;
     }
     PyObject *stalls = self ? self->stalls : NULL;
     if (stalls == NULL)
@@ -456,10 +472,10 @@ static PyObject *watchdog_collection(PyObject *Py_UNUSED(module), PyObject *cons
     if (self == NULL) {
         pnl_counter_set(&last_collection_start, start);
         pnl_counter_set(&last_collection_end, now);
-    } else if (self->stretch != 0 && has_thread(self)) {
+    } else if (self->monitor->stretch != 0 && has_thread(self)) {
         add_sample(self, (sample){COLLECTING, start, now, now, {0}}, true);
-        if (self->noticed == 0)
-            self->noticed = now;
+        if (self->monitor->noticed == 0)
+            self->monitor->noticed = now;
     }
     Py_RETURN_NONE;
 }

@@ -28,6 +28,8 @@ class Event(NamedTuple):
     file: str | None
     line: int | None
     scheduled_by: str | None
+    scheduled_in: str | None
+    scheduled_at: str | None
     route: str | None
     status: int | None
 
@@ -41,6 +43,8 @@ class Subject(NamedTuple):
     file: str | None = None
     line: int | None = None
     scheduled_by: str | None = None
+    scheduled_in: str | None = None
+    scheduled_at: str | None = None
     route: str | None = None
     status: int | None = None
 
@@ -52,12 +56,17 @@ class Subject(NamedTuple):
         )
 
 
-def _subject(number_of_kind: int, name: Any, route: str | None, label: str, number: Any) -> Subject:
+def _subject(fields: tuple[Any, ...]) -> Subject:
+    number_of_kind, name, route, label, number, origin, line = fields
     kind = KINDS[number_of_kind]
+    function = origin and origin.co_qualname
+    place = origin and f"{origin.co_filename}:{line}"
     if isinstance(name, CodeType):
-        return Subject(kind, name.co_qualname, LOOP, name.co_filename, number, label, route)
+        return Subject(
+            kind, name.co_qualname, LOOP, name.co_filename, number, label, function, place, route
+        )
     if kind == "callback":
-        return Subject(kind, name, scheduled_by=label, route=route)
+        return Subject(kind, name, LOOP, None, None, label, function, place, route)
     if kind == "request":
         return Subject(kind, name, route=route, status=number or None)
     return Subject(kind, label, number if kind == "job" else LOOP)
@@ -68,7 +77,7 @@ class Events:
 
     def __init__(self, recorder: _native.Recorder) -> None:
         subjects, self._rows, self.dropped, self.end = recorder.read()
-        self.subjects = [_subject(*subject) for subject in subjects]
+        self.subjects = [_subject(subject) for subject in subjects]
         numbers = memoryview(self._rows).cast("q")
         columns = (numbers[index::_ROW_SIZE] for index in range(_ROW_SIZE))
         self.indices, self.queued, self.starts, self.ends, self.turns = columns

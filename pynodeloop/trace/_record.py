@@ -111,6 +111,6 @@ class Trace:
 def record(capacity: int = DEFAULT_CAPACITY) -> Trace:
     """Begin to record this thread's loop: its phases, callbacks, pool jobs and requests.
 
-    The latest `capacity` events are kept, in 64 bytes each.
+    The latest `capacity` events are kept, in 72 bytes each.
     """
     return Trace(capacity)

@@ -2,9 +2,11 @@
 
 import atexit
 import collections
+import contextlib
 import gc
 import logging
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,6 +17,7 @@ from ._stall import Raw, Stall, judge
 _STALLS_KEPT = 100
 _FRAMES_LOGGED = 8
 _HANG_TIME = 10_000
+_GREATEST_THRESHOLD = 1e9
 _logger = logging.getLogger("pynodeloop.trace")
 
 
@@ -53,6 +56,11 @@ def _tell(fields: tuple[Any, ...]) -> None:
         _native.run_callback(listener, stall)
 
 
+def _leave_collector() -> None:
+    with contextlib.suppress(ValueError):  # the program may have cleared the list
+        gc.callbacks.remove(_native.watchdog_collection)
+
+
 def _apply() -> None:
     """A thread has one watchdog, which goes by the lowest threshold."""
     if _here.watches:
@@ -73,11 +81,11 @@ class Watch:
             raise invalid_value("threshold", "at least 1 millisecond", threshold)
         self._on_stall = _log if on_stall is None else on_stall
         _native.check_callback(self._on_stall, "on_stall", 1, "(stall)")
-        self._threshold = threshold
+        self._threshold = min(threshold, _GREATEST_THRESHOLD)
         self._stalls: collections.deque[Stall] = collections.deque(maxlen=_STALLS_KEPT)
         self._neighbours = _here.watches
-        if _native.watchdog_collection not in gc.callbacks:
-            gc.callbacks.append(_native.watchdog_collection)
+        gc.callbacks.append(_native.watchdog_collection)
+        self._leave_collector = weakref.finalize(self, _leave_collector)  # its thread may just end
         _here.watches.append(self)
         _apply()
 
@@ -106,6 +114,7 @@ class Watch:
         finally:
             if self in _here.watches:  # a listener may have stopped it
                 _here.watches.remove(self)
+                self._leave_collector()
                 _apply()
 
     def __enter__(self) -> Self:

@@ -7,6 +7,6 @@ if sys.argv[1] == "off":
     trace.watch().stop()
     trace.record().stop()
 else:
-    getattr(trace, sys.argv[1])()
+    kept = getattr(trace, sys.argv[1])()
 sys.argv[1] = "plain"
 importlib.import_module("hello")
