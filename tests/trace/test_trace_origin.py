@@ -105,7 +105,7 @@ def test_a_request_is_not_put_down_to_the_line_that_runs_the_loop():
     assert not any("node.run" in text for name, _, text in origins(recording) if name != "main")
 
 
-def test_the_values_of_context_variables_are_passed_on_and_not_kept():
+def test_the_values_of_context_variables_are_passed_on_and_not_kept(loop):
     class Value: ...
 
     def script():
