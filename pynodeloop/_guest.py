@@ -33,7 +33,7 @@ def join(loop: NativeLoop, host: _Host, descriptors: tuple[int, ...]) -> None:
             contextvars.Context().run(host.add_reader, descriptor, _visit, loop, host)
         _hosts_of(loop)[host] = descriptors
         forget_lost_tasks(loop)
-    host.call_soon(_visit, loop, host, context=contextvars.Context())
+    _visit_soon(loop, host)
     if _notebook.in_kernel():
         _notebook.follow_cells()
 
@@ -56,18 +56,34 @@ def forget_lost_tasks(loop: NativeLoop) -> None:
     loop._spawned.difference_update([t for t in loop._spawned if t.get_loop().is_closed()])
 
 
+def _visit_soon(loop: NativeLoop, host: _Host) -> asyncio.Handle:
+    return host.call_soon(_visit, loop, host, context=contextvars.Context())
+
+
 def _visit(loop: NativeLoop, host: _Host) -> None:
     if _native.existing_loop() is not loop:  # it was closed, or one of the two changed threads
         _leave(loop, host)
         return
     try:
-        _native.visit(loop)
+        if _host.is_reentrant(host):
+            _visit_reentrantly(loop, host)
+        else:
+            _native.visit(loop)
     except (KeyboardInterrupt, SystemExit) as request:
         if getattr(of_thread, "blocked_host", None) or not _notebook.in_kernel():
             raise
         show_uncaught(request)  # it would end the kernel
     except BaseException as error:
         show_uncaught(error)
+
+
+def _visit_reentrantly(loop: NativeLoop, host: _Host) -> None:
+    """A Task that this visit resumes may run the host again, which must then visit too."""
+    spare = _visit_soon(loop, host)
+    try:
+        _native.call_outside_contexts(functools.partial(_native.visit, loop))
+    finally:
+        spare.cancel()
 
 
 @contextlib.contextmanager
@@ -102,6 +118,7 @@ def run_in(
             raise _host.cancellation_of(caller)
         _host.take_turn(host)
 
+    _native.expect_visits(loop)
     task = None if main is None else host.create_task(main)
     with _blocking(host), _host.reentered(host):
         if task is not None:

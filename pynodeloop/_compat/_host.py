@@ -55,6 +55,11 @@ def is_stopping(host: Any) -> bool:
     return bool(host._stopping)
 
 
+def is_reentrant(host: object) -> bool:
+    """Say whether nest_asyncio has made the loop one that anybody may run from inside it."""
+    return hasattr(host, "_nest_patched")
+
+
 def cancellation_of(task: Any) -> asyncio.CancelledError:
     """Make the error that a Task's next `await` would raise. anyio knows its own by the message."""
     message = task._cancel_message

@@ -484,3 +484,38 @@ def test_a_deadline_around_run_leaves_the_caller_uncancelled():
         return await node.sleep(1, "went on")
 
     assert asyncio.run(main()) == "went on"
+
+
+@pytest.mark.parametrize("has_main", [False, True])
+def test_run_works_straight_after_an_await_of_input(hosted, has_main):
+    """The caller is then inside a visit, which has not arranged for the next one."""
+
+    @hosted
+    async def _():
+        for wait in (lambda: crypto.pbkdf2("a", "b", 1000, 8, "sha1"), lambda: fs.stat(".")) * 3:
+            await wait()
+            seen = []
+            timer = node.sleep(1, "timer").then(seen.append)
+            node.run(timer if has_main else None)
+            assert seen == ["timer"]
+
+
+def test_so_does_a_host_that_nest_asyncio_runs_again(run_script):
+    source = """
+        import asyncio, pynodeloop as node
+        import nest_asyncio2  # which ipykernel brings
+        from pynodeloop import crypto
+
+        async def inner():
+            return await node.sleep(1, "inner")
+
+        async def main():
+            for _ in range(3):
+                await crypto.pbkdf2("a", "b", 1000, 8, "sha1")
+                print(asyncio.run(inner()))
+
+        nest_asyncio2.apply()
+        asyncio.run(main())
+    """
+    result = run_script(source, command=False)
+    assert (result.stdout, result.returncode) == ("inner\n" * 3, 0)
