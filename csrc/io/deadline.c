@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <uv.h>
 
-#define AFTER_THE_THREAD 100 /* milliseconds: where there is one, it also ends the children */
+#define AFTER_THE_THREAD 100 /* milliseconds: an orphan's thread also ends its children */
 
 typedef struct {
     int milliseconds;
@@ -59,6 +59,16 @@ static void *keep_deadline(void *argument)
     _exit(1);
 }
 
+/* Python runs its handler only between bytecodes, so a program that is stuck in C would never
+   start the thread. A handler in front of Python's starts a timer, which sends SIGTERM again. */
+static struct {
+    void (*python_handler)(int);
+    timer_t timer;
+    pid_t process; /* a forked child has no such timer */
+    struct itimerspec limit;
+    atomic_bool is_running;
+} guard;
+
 static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
 {
     deadline asked = {0, -1, {-1, -1}};
@@ -81,18 +91,12 @@ static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     pthread_detach(thread);
+    if (asked.line < 0 && guard.process == getpid()) { /* the limit may have been raised since */
+        guard.is_running = true;
+        timer_settime(guard.timer, 0, &(struct itimerspec){0}, NULL);
+    }
     Py_RETURN_NONE;
 }
-
-/* Python runs its handler only between bytecodes, so a program that is stuck in C would never
-   start that thread. A handler in front of Python's starts a timer, which sends SIGTERM again. */
-static struct {
-    void (*python_handler)(int);
-    timer_t timer;
-    pid_t process; /* a forked child has no such timer */
-    struct itimerspec limit;
-    atomic_bool is_running;
-} guard;
 
 static void on_sigterm(int number, siginfo_t *info, void *Py_UNUSED(context))
 {

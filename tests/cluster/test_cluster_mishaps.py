@@ -186,3 +186,17 @@ def test_sigterm_ends_a_server_that_is_stuck_in_c(tmp_path):
         child.terminate()
         assert child.wait(PATIENCE) == 1
         assert "did not finish in time" in child.stderr.read()
+
+
+def test_a_limit_that_is_raised_after_listen_counts(run_script):
+    source = """
+        import os
+        import pynodeloop as node
+        from pynodeloop import net, process
+        net.create_server().listen(0)
+        os.environ["PYNODELOOP_SHUTDOWN_TIMEOUT"] = "30000"
+        process.on("shutdown", lambda: node.sleep(700))
+        process.kill(os.getpid())
+    """
+    result = run_script(source, env={**os.environ, "PYNODELOOP_SHUTDOWN_TIMEOUT": "400"})
+    assert (result.stderr, result.returncode) == ("", 0)
