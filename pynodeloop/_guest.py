@@ -70,6 +70,7 @@ def _visit(loop: NativeLoop, host: _Host) -> None:
         else:
             _native.visit(loop)
     except (KeyboardInterrupt, SystemExit) as request:
+        _visit_soon(loop, host)  # before libuv's first poll, its doorbell is not connected
         if getattr(of_thread, "blocked_host", None) or not _notebook.in_kernel():
             raise
         show_uncaught(request)  # it would end the kernel
@@ -111,14 +112,17 @@ def run_in(
     cancellations = caller.cancelling() if caller else 0
     cell = _notebook.current_cell()
 
+    # The caller may have been resumed by a visit, which arranges the next one only as it ends.
+    visit_once = functools.cache(lambda: _visit_soon(loop, host))
+
     def take_turn() -> None:
+        visit_once()
         if _host.is_stopping(host):
             raise RuntimeError("the event loop was stopped before pynodeloop.run() had finished")
         if caller is not None and caller.cancelling() > cancellations:
             raise _host.cancellation_of(caller)
         _host.take_turn(host)
 
-    _native.expect_visits(loop)
     task = None if main is None else host.create_task(main)
     with _blocking(host), _host.reentered(host):
         if task is not None:

@@ -19,9 +19,9 @@ FIRST_LINE = HEAD.count("\n") + 1
 def run_tests(pytester):
     pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
 
-    def run(source, *options):
+    def run(source, *options, how=pytester.runpytest_inprocess):
         pytester.makepyfile(test_it=HEAD + textwrap.dedent(source).lstrip("\n"))
-        return pytester.runpytest_inprocess("--strict-markers", "-W", "error", *options)
+        return how("--strict-markers", "-W", "error", *options)
 
     return run
 
@@ -235,8 +235,8 @@ def test_a_plugin_that_runs_tests_itself_still_does_and_loses_no_leak(run_tests,
     assert result.stdout.str().count("its own way") == 1
 
 
-def test_a_modules_worker_pool_serves_one_test_after_another(run_tests):
-    run_tests("""
+def test_a_modules_worker_pool_serves_one_test_after_another(run_tests, pytester):
+    source = """
         from pynodeloop.worker_threads import WorkerPool
         pool = WorkerPool(1)
 
@@ -244,7 +244,9 @@ def test_a_modules_worker_pool_serves_one_test_after_another(run_tests):
         @pytest.mark.parametrize("number", [-1, -2])
         async def test_job(number):
             assert await pool.run(abs, number) == -number
-    """).assert_outcomes(passed=2)
+    """
+    # In this process, pytester would unimport cloudpickle under the pickler that we keep.
+    run_tests(source, how=pytester.runpytest_subprocess).assert_outcomes(passed=2)
 
 
 @pytest.mark.parametrize("mode", ["asyncio_mode=strict", "asyncio_mode=auto", "anyio_mode=auto"])

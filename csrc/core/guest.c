@@ -188,14 +188,6 @@ static PyObject *visit(PyObject *module, PyObject *object)
     return status < 0 || error != NULL ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *expect_visits(PyObject *module, PyObject *object)
-{
-    pnl_loop *loop = loop_at_rest(module, object);
-    if (loop == NULL || pnl_loop_check(loop) < 0 || park(loop) < 0)
-        return NULL;
-    Py_RETURN_NONE;
-}
-
 long pnl_cell_of(pnl_loop *loop, PyObject *context)
 {
     PyObject *variable = loop->state->cell;
@@ -253,9 +245,6 @@ static PyObject *call_outside_contexts(PyObject *module, PyObject *function)
 
 static PyMethodDef functions[] = {
     {"visit", visit, METH_O, "visit(loop, /)\n--\n\nDo what a guest has to do now."},
-    {"expect_visits", expect_visits, METH_O,
-     "expect_visits(loop, /)\n--\n\n"
-     "For taking the host's turns inside a visit, which arranges the next one only as it ends."},
     {"pending_work", pending_work, METH_VARARGS,
      "pending_work(loop, cell, /)\n--\n\n"
      "Whether work of that cell (0 for any) is pending, and whether anything is ready to run."},

@@ -1,6 +1,7 @@
 """The loop as a guest of stock asyncio and of uvloop."""
 
 import asyncio
+import contextlib
 import contextvars
 import gc
 import os
@@ -519,3 +520,27 @@ def test_so_does_a_host_that_nest_asyncio_runs_again(run_script):
     """
     result = run_script(source, command=False)
     assert (result.stdout, result.returncode) == ("inner\n" * 3, 0)
+
+
+def test_run_works_from_inside_the_guests_first_turn(hosted):
+    @hosted
+    async def _():
+        seen = []
+        await node.Promise.resolve()
+        node.set_immediate(seen.append, "immediate")
+        node.run()
+        assert seen == ["immediate"]
+
+
+def test_an_exit_in_the_first_turn_does_not_strand_the_guest():
+    async def main():
+        done = asyncio.Event()
+        node.next_tick(sys.exit)
+        node.set_immediate(done.set)
+        await done.wait()
+
+    with contextlib.closing(asyncio.SelectorEventLoop()) as host:
+        task = host.create_task(main())
+        with pytest.raises(SystemExit):
+            host.run_until_complete(task)
+        host.run_until_complete(task)
