@@ -1,13 +1,14 @@
 """The same ASGI apps on our server, on uvicorn with uvloop and httptools, and on Granian."""
 
+from dataclasses import replace
 from functools import partial
 
-from benchmarks import express_cases, servers, websocket_cases
+from benchmarks import express_cases, servers, websocket_cases, workloads
 from benchmarks.launch import libuv, python
 from benchmarks.model import FLOOR, Case, Peer
-from benchmarks.report import AtMost, Faster
+from benchmarks.report import AtMost, Faster, SmallerShare
 
-FASTAPI = partial(express_cases.cpu_per_request, path="/", express=False)
+ALONE = "FastAPI with no server"
 
 
 def case(name, title, measure, arguments, target, *more_peers, unit="s"):
@@ -18,16 +19,26 @@ def case(name, title, measure, arguments, target, *more_peers, unit="s"):
     return Case(f"asgi_{name}", title, measure, program("pynodeloop"), [*peers, *more_peers], unit)
 
 
+def fastapi_case(name, title, body, expected):
+    def measure(command, effort):
+        if "alone" in command:
+            return workloads.per_operation(command, effort, batch=500, clock="cpu")
+        request = {"path": "/", "expected": expected, "posts": bool(body), "express": False}
+        return express_cases.cpu_per_request(command, effort, **request)
+
+    alone = Peer(ALONE, python("asgi_server.py", "alone", "fastapi", body))
+    served = case(f"fastapi_{name}", title, measure, "fastapi", SmallerShare(2), alone)
+    return replace(served, floor=ALONE)
+
+
 # fmt: off
 ASGI_CASES = [
     case("raw", "server CPU for a request to a raw ASGI app", servers.cpu_per_request, "raw",
          Faster(2), Peer(FLOOR, libuv("hello.c"))),
     case("access_log", "the same, with the access log", servers.cpu_per_request, "raw log",
          Faster(2)),
-    case("fastapi_hello", "a FastAPI hello", partial(FASTAPI, expected=b'{"hello":"world"}'),
-         "fastapi", Faster(1)),
-    case("fastapi_post", "a validated JSON POST",
-         partial(FASTAPI, expected=express_cases.RECEIPT, posts=True), "fastapi", Faster(1)),
+    fastapi_case("hello", "a FastAPI hello", "", b'{"hello":"world"}'),
+    fastapi_case("post", "a validated JSON POST", express_cases.ORDER, express_cases.RECEIPT),
     case("websocket", "a WebSocket echo of 64 bytes",
          partial(websocket_cases.cpu_per_echo, size=64, is_text=True), "echo", Faster(2)),
     case("memory_connection", "an idle keep-alive connection", servers.memory_per_connection,

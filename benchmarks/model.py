@@ -44,4 +44,5 @@ class Case:
     ours: Program
     peers: list[Peer]
     unit: str = "s"  # or "B", or "count"
+    floor: str = FLOOR  # the peer whose cost nobody can avoid
     is_slow: bool = False  # so that it has one round, unless more are asked for

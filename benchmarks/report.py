@@ -7,7 +7,7 @@ in a case without one.
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks.model import FLOOR, OURS
+from benchmarks.model import OURS
 
 FLOOR_MARGIN = 1.15
 COLUMNS = ("case", OURS, "peer", "its cost", "ratio", "target", "met")
@@ -36,6 +36,20 @@ class Faster:
         if floor is not None and goal < floor and goal < ours <= floor * FLOOR_MARGIN:
             return "at the floor"
         return yes_or_no(ours <= goal)
+
+
+@dataclass(frozen=True)
+class SmallerShare:
+    """What we add to the floor is this many times less than what the peer adds."""
+
+    times: float
+
+    def describe(self, unit):
+        return f"1/{self.times:g} of its own share"
+
+    def verdict(self, ours, peer, floor):
+        shares = f"{quantity(ours - floor, 's')} to {quantity(peer - floor, 's')}"
+        return f"{yes_or_no((ours - floor) * self.times <= peer - floor)}: {shares}"
 
 
 @dataclass(frozen=True)
@@ -93,7 +107,7 @@ def summary(samples, unit):
 def rows(case, samples):
     """One row for each peer; the first also names the case and gives our figure."""
     ours = median(samples[OURS])
-    floor = median(samples[FLOOR]) if FLOOR in samples else None
+    floor = median(samples[case.floor]) if case.floor in samples else None
     lead = [f"`{case.name}`: {case.title}", summary(samples[OURS], case.unit)]
     for peer in case.peers:
         theirs = median(samples[peer.name])

@@ -1,10 +1,17 @@
-"""Arguments: the server, the app, and "log" for an access log, which goes to a file."""
+"""Arguments: the server, the app, and "log" for an access log, which goes to a file.
+
+The server "alone" is none: it times the app on the body that follows the app's name.
+"""
 
 import asyncio
 import os
 import socket
 import sys
 import tempfile
+import threading
+import time
+
+import timing
 
 HEADERS = [(b"content-type", b"text/plain"), (b"content-length", b"13")]
 
@@ -67,30 +74,61 @@ def serve_uvicorn(app, listener, logs):
 
 
 def serve_granian(app, listener, logs):
-    """Embedded, so that it is one process, whose CPU time and memory can be read."""
-    import uvloop
-    from granian.server.embed.asyncio import Server
+    """Its ordinary worker, but in this process, so that the CPU time and memory are all here."""
+    from granian.server.mp import MPServer, WorkerProcess
 
-    address = listener.getsockname()
+    port = listener.getsockname()[1]
     listener.close()
 
-    async def main():
-        options = {"log_access": logs, "log_enabled": logs, "backpressure": 20_000}
-        server = Server(app, port=address[1], interface="asginl", **options)
-        with tempfile.TemporaryFile() as log, open(os.dup(1), "w") as output:
-            os.dup2(log.fileno(), 1)
-            serving = asyncio.create_task(server.serve())
-            while not serving.done():
-                with socket.socket() as probe:
-                    if probe.connect_ex(address) == 0:
-                        print(address[1], file=output, flush=True)
-                        break
-                await asyncio.sleep(0.01)
-        await serving
+    def announce_once_listening():
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return announce(port)
+            time.sleep(0.01)
 
-    uvloop.run(main())
+    threading.Thread(target=announce_once_listening, daemon=True).start()
+    WorkerProcess.start = lambda worker: worker.inner.run()
+    options = {
+        "interface": "asginl",
+        "loop": "uvloop",
+        "http": "1",
+        "runtime_mode": "st",
+    }
+    options |= {"log_access": logs, "log_enabled": logs, "log_level": "error"}
+    server = MPServer("", port=port, backpressure=20_000, **options)
+    server.serve(target_loader=lambda: app, wrap_loader=False)
+
+
+def call_alone(count, done, app, content):
+    """The app's own cost, with the least that could stand in for a server."""
+    method, headers = "POST" if content else "GET", [(b"host", b"127.0.0.1")]
+    if content:
+        headers += [
+            (b"content-type", b"application/json"),
+            (b"content-length", b"%d" % len(content)),
+        ]
+    model = {"type": "http", "method": method, "path": "/", "query_string": b"", "headers": headers}
+    request = {"type": "http.request", "body": content}
+
+    async def receive():
+        return request
+
+    async def send(message):
+        if message.get("status", 200) != 200:
+            sys.exit(f"the app answered {message}")
+
+    async def repeat():
+        for _ in range(count):
+            await app(model.copy(), receive, send)
+
+    asyncio.run(repeat())
+    done()
 
 
 server, name, *rest = sys.argv[1:]
 app = fastapi_app() if name == "fastapi" else globals()[name]
-globals()[f"serve_{server}"](app, socket.create_server(("127.0.0.1", 0)), "log" in rest)
+if server == "alone":
+    timing.main({server: lambda count, done, _, body: call_alone(count, done, app, body.encode())})
+else:
+    globals()[f"serve_{server}"](app, socket.create_server(("127.0.0.1", 0)), "log" in rest)
