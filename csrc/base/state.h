@@ -8,7 +8,7 @@
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
     X(AsyncioLoop) X(AsyncioHandle) X(AsyncioTimerHandle) X(StreamPaths) X(DatagramPaths)          \
-    X(AsgiService) X(AsgiExchange) X(AsgiCall)                                                     \
+    X(AsgiService) X(AsgiExchange) X(AsgiCall) X(AsgiChannel)                                      \
     X(Loop) X(Handle) X(Timeout) X(Immediate) X(Emitter) X(Once) X(Hash) X(Promise) X(Resolvers)   \
     X(Monitor) X(Recorder)                                                                         \
     X(Waiter) X(Combination) X(Member) X(Settled) X(Deferred) X(TaskEnd) X(Stream) X(Readable)     \

@@ -18,6 +18,7 @@ from ._types import App, Message, Scope
 _SERVICE_RESTART = 1012
 _CLOSE_TIMEOUT = 5_000
 _MOST_BYTES = 64 * 1024
+_BYTES_LIKE = bytes, bytearray, memoryview
 
 
 def _lines_of(headers: Iterable[tuple[bytes, bytes]] | None) -> list[str]:
@@ -54,6 +55,7 @@ class Session:
         self._inbox_size = 0
         self._is_held = False
         self._waiters: list[asyncio.Future[None]] = []
+        self._new_future = asyncio.get_running_loop().create_future
         self._farewell: Message | None = None
         self._timer: Timeout | None = None
         socket.on("error", lambda: None).on("close", self._on_socket_close)
@@ -117,7 +119,7 @@ class Session:
         while not self._inbox:
             if self._farewell is not None:
                 return dict(self._farewell)
-            waiter = asyncio.get_running_loop().create_future()
+            waiter = self._new_future()
             self._waiters.append(waiter)
             try:
                 await waiter
@@ -138,7 +140,7 @@ class Session:
             text, data = message.get("text"), message.get("bytes")
             if isinstance(text, str) and data is None:
                 has_room = connection.send(TEXT, text)
-            elif isinstance(data, bytes | bytearray | memoryview) and text is None:
+            elif isinstance(data, _BYTES_LIKE) and text is None:
                 has_room = connection.send(BINARY, data)
             else:
                 raise RuntimeError("'websocket.send' must have either 'text', a str, or 'bytes'")

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextvars
 import gc
+import inspect
 import logging
 import random
 import ssl
@@ -141,8 +142,26 @@ async def test_the_app_runs_in_a_real_task_and_its_calls_are_coroutines():
 
 
 @on_loop
+async def test_receive_and_send_pass_for_coroutine_functions():
+    """asgiref's adapter for WSGI apps warns otherwise."""
+
+    async def app(scope, receive, send):
+        for each in receive, send:
+            seen.append((inspect.iscoroutinefunction(each), str(inspect.signature(each))))
+        await hello(scope, receive, send)
+
+    seen = []
+    async with serving(app) as site:
+        await site.ask(request())
+    assert seen == [(True, "()"), (True, "(message)")]
+
+
+@on_loop
 async def test_misused_calls_raise():
     async def app(scope, receive, send):
+        for misuse in send, lambda: receive(1), lambda: receive(one=1), type(send):
+            with pytest.raises(TypeError):
+                misuse()
         call = send(message=start())
         await call
         with pytest.raises(RuntimeError, match="already awaited"):

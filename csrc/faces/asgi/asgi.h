@@ -24,6 +24,7 @@ typedef struct {
         /* The constructor's keywords, in their order. Its stub says what each is. */
         PyObject *app, *scope, *root_path, *default_fields, *tasks;
         PyObject *new_future, *log_access, *apply_forwarded;
+        PyObject *asgi, *state, *extensions; /* the dicts in `scope` */
         struct {
             PNL_ASGI_WORDS(PNL_ASGI_WORD_FIELD)
         } words;
@@ -100,14 +101,19 @@ PySendResult pnl_asgi_wait(pnl_asgi_call *call, PyObject **waiters, PyObject **r
 int pnl_asgi_end_wait(pnl_asgi_call *call);
 int pnl_asgi_wake(pnl_asgi_exchange *exchange, PyObject **waiters);
 
+/* channel.c */
+int pnl_asgi_channel_setup(PyObject *module, pnl_state *state);
+PyObject *pnl_asgi_channel_new(pnl_asgi_exchange *exchange, bool sends);
+
 /* exchange.c */
+PySendResult pnl_asgi_receive(pnl_asgi_call *call, PyObject **result);
 int pnl_asgi_exchange_setup(PyObject *module, pnl_state *state);
 pnl_asgi_exchange *pnl_asgi_exchange_new(pnl_http_connection *connection, PyObject *scope);
 int pnl_asgi_launch(pnl_loop *loop, PyObject *exchange, PyObject *unused);
 int pnl_asgi_keep_body(pnl_asgi_exchange *exchange, pnl_http_span data);
 
 /* response.c */
-PyObject *pnl_asgi_send_new(pnl_asgi_exchange *exchange);
+PySendResult pnl_asgi_send(pnl_asgi_call *call, PyObject **result);
 /* The backlog has gone to the kernel. */
 int pnl_asgi_flushed(pnl_loop *loop, PyObject *exchange, PyObject *unused);
 /* Ends a response that the app has not: with a 500 while that is possible, or else a cut. */

@@ -66,7 +66,7 @@ static PyObject *take_body(exchange *self)
 }
 
 /* A body that arrived whole is the app's even if its client has left. Any other has no end. */
-static PySendResult receive_step(pnl_asgi_call *call, PyObject **result)
+PySendResult pnl_asgi_receive(pnl_asgi_call *call, PyObject **result)
 {
     exchange *self = call->exchange;
     if (pnl_asgi_end_wait(call) < 0)
@@ -85,11 +85,6 @@ static PySendResult receive_step(pnl_asgi_call *call, PyObject **result)
         return pnl_asgi_wait(call, &self->readers, result);
     }
     return *result ? PYGEN_RETURN : PYGEN_ERROR;
-}
-
-static PyObject *exchange_receive(exchange *self, PyObject *Py_UNUSED(ignored))
-{
-    return pnl_asgi_call_new(self, receive_step, NULL);
 }
 
 static int report_failure(exchange *self, PyObject *error)
@@ -119,12 +114,10 @@ static PySendResult end_run(pnl_asgi_call *call, PyObject **result)
 
 static PySendResult begin_run(pnl_asgi_call *call, PyObject **result)
 {
-    static PyMethodDef receive = {"receive", PNL_METHOD(exchange_receive), METH_NOARGS,
-                                  "receive($self, /)\n--\n\nAwait the request's next message."};
     exchange *self = call->exchange;
     PyObject *args[] = {NULL, self->scope, NULL, NULL};
-    if (!PyErr_Occurred() && (args[2] = PyCFunction_New(&receive, (PyObject *)self)) != NULL &&
-        (args[3] = pnl_asgi_send_new(self)) != NULL)
+    if (!PyErr_Occurred() && (args[2] = pnl_asgi_channel_new(self, false)) != NULL &&
+        (args[3] = pnl_asgi_channel_new(self, true)) != NULL)
         *result = PyObject_Vectorcall(self->service->held.app, args + 1,
                                       3 | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
     Py_XDECREF(args[2]);

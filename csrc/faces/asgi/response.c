@@ -254,8 +254,9 @@ static PySendResult end_send(pnl_asgi_call *call, PyObject **result)
 static PySendResult delegate(pnl_asgi_call *call, PyObject **result, const char *method)
 {
     exchange *self = call->exchange;
-    *result = pnl_asgi_call_server(self->service, method,
-                                   Py_BuildValue("ON", call->message, pnl_asgi_send_new(self)));
+    *result =
+        pnl_asgi_call_server(self->service, method,
+                             Py_BuildValue("ON", call->message, pnl_asgi_channel_new(self, true)));
     return *result ? PYGEN_NEXT : PYGEN_ERROR;
 }
 
@@ -319,7 +320,7 @@ static PySendResult dispatch(pnl_asgi_call *call, PyObject *type, PyObject **res
     return PYGEN_ERROR;
 }
 
-static PySendResult begin_send(pnl_asgi_call *call, PyObject **result)
+PySendResult pnl_asgi_send(pnl_asgi_call *call, PyObject **result)
 {
     exchange *self = call->exchange;
     if (PyErr_Occurred())
@@ -333,20 +334,4 @@ static PySendResult begin_send(pnl_asgi_call *call, PyObject **result)
     PySendResult status = type ? dispatch(call, type, result) : PYGEN_ERROR;
     Py_XDECREF(type);
     return status;
-}
-
-static PyObject *exchange_send(exchange *self, PNL_ARGUMENTS)
-{
-    static const pnl_signature signature = {"send", 1, {"message"}};
-    PyObject *message = count == 1 && keywords == NULL ? args[0] : NULL;
-    if (message == NULL && pnl_arguments_parse(&signature, args, count, keywords, &message) < 0)
-        return NULL;
-    return pnl_asgi_call_new(self, begin_send, message);
-}
-
-PyObject *pnl_asgi_send_new(exchange *self)
-{
-    static PyMethodDef send = {"send", PNL_METHOD(exchange_send), PNL_FASTCALL,
-                               "send($self, message)\n--\n\nSend a part of the response."};
-    return PyCFunction_New(&send, (PyObject *)self);
 }

@@ -19,11 +19,7 @@ static int put(PyObject *scope, PyObject *key, PyObject *value)
 }
 
 /* Middleware may write to these dicts, so no two requests share one. */
-static int put_copy(PyObject *scope, PyObject *key)
-{
-    PyObject *model = PyDict_GetItemWithError(scope, key);
-    return model ? put(scope, key, PyDict_Copy(model)) : PyErr_Occurred() ? -1 : 0;
-}
+#define PUT_COPY(name) put(scope, WORD(name), PyDict_Copy(service->held.name))
 
 static PyObject *address_of(pnl_wire *wire, bool of_peer)
 {
@@ -170,8 +166,8 @@ PyObject *pnl_asgi_scope_new(pnl_http_connection *connection, const pnl_http_req
     pnl_asgi_service *service = (pnl_asgi_service *)connection->service;
     PyObject *scope = PyDict_Copy(service->held.scope), *apply = service->held.apply_forwarded;
     bool forwarded = false;
-    if (scope == NULL || put_copy(scope, WORD(asgi)) < 0 || put_copy(scope, WORD(state)) < 0 ||
-        put_copy(scope, WORD(extensions)) < 0 || put_addresses(service, scope, connection) < 0 ||
+    if (scope == NULL || PUT_COPY(asgi) < 0 || PUT_COPY(state) < 0 || PUT_COPY(extensions) < 0 ||
+        put_addresses(service, scope, connection) < 0 ||
         put_request_line(service, scope, head) < 0 ||
         put(scope, WORD(headers), headers_new(head->fields, &forwarded)) < 0 ||
         (forwarded && apply != Py_None && pnl_discard(PyObject_CallOneArg(apply, scope)) < 0))

@@ -213,7 +213,11 @@ static int fill(pnl_asgi_service *self, PyObject *keywords)
         if ((((PyObject **)&self->held.words)[i] = PyUnicode_InternFromString(words[i])) == NULL)
             return -1;
     }
-    return 0;
+    bool has_all =
+        (self->held.asgi = PyObject_GetItem(self->held.scope, self->held.words.asgi)) &&
+        (self->held.state = PyObject_GetItem(self->held.scope, self->held.words.state)) &&
+        (self->held.extensions = PyObject_GetItem(self->held.scope, self->held.words.extensions));
+    return has_all ? 0 : -1;
 }
 
 static PyObject *service_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
@@ -265,7 +269,8 @@ static PyType_Spec spec = {
 
 int pnl_asgi_setup(PyObject *module, pnl_state *state)
 {
-    if (pnl_asgi_call_setup(module, state) < 0 || pnl_asgi_exchange_setup(module, state) < 0)
+    if (pnl_asgi_call_setup(module, state) < 0 || pnl_asgi_channel_setup(module, state) < 0 ||
+        pnl_asgi_exchange_setup(module, state) < 0)
         return -1;
     return pnl_type_add(module, &spec, state->types.HttpService, &state->types.AsgiService);
 }
