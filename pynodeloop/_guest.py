@@ -36,6 +36,7 @@ def join(loop: NativeLoop, host: _Host, descriptors: tuple[int, ...]) -> None:
     _visit_soon(loop, host)
     if _notebook.in_kernel():
         _notebook.follow_cells()
+        _notebook.wake_at_interrupts(host)
 
 
 def _leave(loop: NativeLoop, host: _Host) -> None:

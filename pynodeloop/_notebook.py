@@ -1,5 +1,6 @@
 """What is particular to a Jupyter kernel: its cells, and its interrupt button."""
 
+import asyncio
 import contextlib
 import functools
 import itertools
@@ -39,6 +40,16 @@ def _begin_cell(_info: object) -> None:
 def follow_cells() -> None:
     """Number the cells from now on. Callbacks inherit the number, as they do all context."""
     _shell().events.register("pre_run_cell", _begin_cell)
+
+
+def wake_at_interrupts(host: asyncio.AbstractEventLoop) -> None:
+    """The kernel queues an awaiting cell's interrupt without waking its loop, which may be idle.
+
+    A loop that handles any signal is woken by them all, and this one is otherwise ignored.
+    """
+    is_free = signal.getsignal(signal.SIGURG) == signal.SIG_DFL
+    if is_free and threading.current_thread() is threading.main_thread():
+        host.add_signal_handler(signal.SIGURG, int)
 
 
 def _key_of(place: int | str) -> tuple[object, int | str]:

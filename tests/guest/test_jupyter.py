@@ -136,6 +136,15 @@ def test_the_interrupt_ends_the_cell_and_leaves_its_server(kernel, port, waiting
     assert kernel.run("server.close(); await node.sleep(1, 2)") == "2"
 
 
+def test_the_interrupt_reaches_a_cell_that_awaits_in_an_idle_kernel(kernel):
+    cell = kernel.begin("print('ready', flush=True); await node.sleep(600_000)")
+    kernel.expect(cell, "ready")
+    time.sleep(0.5)  # for the kernel's own timers to run out
+    kernel.manager.interrupt_kernel()
+    assert kernel.finish(cell).split() == ["ready", "CancelledError"]
+    assert kernel.run("[held for held in process.active_handles() if 'Timeout' in held]") == "[]"
+
+
 def test_the_last_run_of_a_server_cell_answers(kernel, port):
     shown = [kernel.run(serving(str(run), port)) for run in range(3)]
     assert shown == ["", *[f"pynodeloop: replaced an earlier cell's server on port {port}"] * 2]
