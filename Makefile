@@ -8,7 +8,7 @@
 #   make format   apply the style
 #   make build    rebuild what changed of the extension
 #   make bench    compare with Node (CASES="http_hello pbkdf2" selects; NODE names the program)
-#   make notebook open the course in JupyterLab
+#   make notebook open the course in JupyterLab (JUPYTER_FLAGS are passed on)
 #   make outputs  run the notebooks in place and draw the README's chart, on a quiet machine
 #   make clean    remove what was compiled
 #
@@ -77,7 +77,7 @@ bench: build $(if $(NODE),,node26)
 
 notebook: build
 	@$(PYTHON) -m scripts.environment $(VENV) notebook
-	$(BIN)/jupyter lab --notebook-dir=. notebooks/1-the-loop.ipynb
+	$(BIN)/jupyter lab --notebook-dir=. $(JUPYTER_FLAGS) notebooks/1-the-loop.ipynb
 
 outputs: build
 	@$(PYTHON) -m scripts.system test

@@ -20,6 +20,7 @@ class Job(NamedTuple):
     queued: float
     started: float
     ended: float
+    waited: float  # for a thread, over all of its trips
     thread: str
 
 

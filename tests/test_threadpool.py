@@ -131,8 +131,17 @@ def test_stats_tell_when_and_where_each_job_ran():
     assert (stats.completed - completed, stats.active, stats.queued) == (2, 0, 0)
     assert before <= first.queued <= first.started <= first.ended - 2
     assert first.ended <= second.started <= second.ended <= time.monotonic() * 1000
+    assert second.waited == pytest.approx(second.started - second.queued, abs=1e-3)
     assert (first.kind, first.thread) == ("submit", second.thread)
     assert first.thread.startswith("pool-")
+
+
+def test_stats_count_the_wait_of_every_trip():
+    threadpool.configure(size=1, scheduling="node")
+    node.run(Promise.all([fs.read_file(__file__), threadpool.submit(time.sleep, 0.2)]))
+    read = threadpool.stats().recent[-1]
+    assert read.kind == "read_file"
+    assert read.waited > read.started - read.queued
 
 
 def test_stats_keep_the_last_256_jobs():

@@ -47,6 +47,7 @@ struct pnl_job {
     bool finished, waiting;
     int thread;
     uint64_t queued, started, ended;
+    uint64_t waited;                    /* for a thread, in all trips */
     uint64_t trip_queued, trip_started; /* of the latest trip */
 };
 

@@ -138,8 +138,8 @@ static void orphan(pnl_job *job)
 static void send_back(pnl_job *job)
 {
     if (job->finished) {
-        pool.stats.history[pool.stats.completed++ % PNL_POOL_HISTORY] =
-            (pnl_job_record){job->kind->name, job->queued, job->started, job->ended, job->thread};
+        pool.stats.history[pool.stats.completed++ % PNL_POOL_HISTORY] = (pnl_job_record){
+            job->kind->name, job->queued, job->started, job->ended, job->waited, job->thread};
     }
     if (job->loop == NULL || pool.exiting) {
         orphan(job);
@@ -161,6 +161,7 @@ static void run_job(pnl_job *job, int thread)
     pool.stats.active++;
     uv_mutex_unlock(&pool.lock);
     job->trip_started = pnl_now();
+    job->waited += job->trip_started - job->trip_queued;
     if (job->started == 0)
         job->started = job->trip_started;
     bool more = true;

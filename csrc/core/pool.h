@@ -12,7 +12,7 @@
 
 typedef struct {
     const char *kind;
-    uint64_t queued, started, ended;
+    uint64_t queued, started, ended, waited;
     int thread;
 } pnl_job_record;
 

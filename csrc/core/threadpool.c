@@ -107,8 +107,8 @@ PyObject *pnl_pool_thread_name(int thread)
 
 static PyObject *describe_job(const pnl_job_record *job)
 {
-    return Py_BuildValue("sdddN", job->kind, job->queued / 1e6, job->started / 1e6,
-                         job->ended / 1e6, pnl_pool_thread_name(job->thread));
+    return Py_BuildValue("sddddN", job->kind, job->queued / 1e6, job->started / 1e6,
+                         job->ended / 1e6, job->waited / 1e6, pnl_pool_thread_name(job->thread));
 }
 
 static PyObject *pool_stats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))

@@ -99,13 +99,14 @@ def test_jobs_show_their_thread_and_their_wait():
     threadpool.configure(size=1)
     with trace.record() as recording:
         hashes(2)
-        fs.stat("/", lambda error, stats: None)
+        fs.readdir("/", lambda error, names: None)
         node.run()
     first, second = (job for job in of_kind(recording, "job") if job.name == "pbkdf2")
     assert first.thread.startswith("pool-")
     assert first.queued <= first.start < first.end <= second.start < second.end
     assert second.queued < second.start
-    assert [job.thread[:5] for job in of_kind(recording, "job") if job.name == "stat"] == ["file-"]
+    [listing] = (job for job in of_kind(recording, "job") if job.name != "pbkdf2")
+    assert listing.thread.startswith("file-")
     assert [event.scheduled_by for event in of_kind(recording, "callback")] == ["stat"]
 
 
@@ -146,6 +147,20 @@ def test_requests_have_a_route_without_the_query_and_so_has_all_that_they_schedu
     assert routes.count(("user", "GET /users/ann")) == 2
     assert ("<lambda>", "GET /users/ann") in routes
     assert {route for name, route in routes if name == "main"} == {None}
+
+
+def test_each_of_an_apps_plain_handlers_is_a_callback():
+    def middleware(req, res, next):
+        next()
+
+    def page(req, res):
+        res.send("hello")
+
+    app = express.App().use(middleware).get("/", page)
+    with trace.record() as recording:
+        serve_and_fetch(app, "/")
+    handlers = [event for event in of_kind(recording, "callback") if event.route == "GET /"]
+    assert sorted(map(short, handlers)) == ["middleware", "page"]
 
 
 def test_a_request_that_gets_no_answer_has_no_status():

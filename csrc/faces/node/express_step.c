@@ -1,6 +1,8 @@
 /* What next() does: it finds the handler whose turn it is, and calls it. */
 #include "faces/node/express_walk.h"
 
+#include "core/trace.h"
+
 #define NAME(walk, name) ((walk)->table->state->names.name)
 
 /* What one attempt to go on has come to. FAILED has an exception set. */
@@ -165,7 +167,10 @@ static outcome call_handler(pnl_walk *self, PyObject *handler, Py_ssize_t count,
     PyObject *args[] = {error, request_of(self), (PyObject *)self->response, (PyObject *)self};
     Py_ssize_t number = ++root->calls;
     root->expects_next = count >= 3;
+    pnl_span span;
+    pnl_span_begin(&span, handler);
     PyObject *result = PyObject_Vectorcall(handler, args + (error == NULL), (size_t)count, NULL);
+    pnl_span_end(&span);
     if (pnl_given(result) && result != (PyObject *)self->response &&
         !Py_IS_TYPE(result, self->table->state->types.Downstream))
         Py_SETREF(result, PyObject_CallMethod((PyObject *)self->table, "_handler_returned", "OOOn",
