@@ -17,10 +17,11 @@ from scripts import build, native
 from scripts.lock import exclusive
 
 FLAGS = {
-    # Linked dynamically beside another runtime, UndefinedBehaviorSanitizer ignores log_path.
     "address": ["-fsanitize=address,undefined", "-static-libubsan"],
     "thread": ["-fsanitize=thread"],
 }
+# UndefinedBehaviorSanitizer heeds log_path only with symbols of its own, apart from the other's.
+LINK_FLAGS = ["-Wl,--exclude-libs,ALL"]
 # The C++ runtime has to be there from the start, or matplotlib's exceptions cannot be intercepted.
 RUNTIMES = {"address": ["libasan.so", "libstdc++.so.6"], "thread": ["libtsan.so"]}
 OPTIONS = {
@@ -36,7 +37,8 @@ def build_extension(kind):
     flags = [*FLAGS[kind], "-O1", "-g1", "-fno-omit-frame-pointer", "-UNDEBUG"]
     target = build.extension_path(f".{kind}")
     with exclusive(f"sanitize-{kind}"):
-        build.link(build.compile_all([*build.compile_command(), *flags]), target, flags)
+        objects = build.compile_all([*build.compile_command(), *flags])
+        build.link(objects, target, [*flags, *LINK_FLAGS])
     return target.absolute()
 
 
@@ -63,6 +65,11 @@ def write_launcher(path, kind, extension, reports):
     path.chmod(0o755)
 
 
+def read_findings(reports):
+    texts = (path.read_text(errors="replace") for path in sorted(reports.iterdir()))
+    return [text for text in texts if "SUMMARY: " in text or "runtime error: " in text]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=FLAGS)
@@ -77,8 +84,7 @@ def main():
             tests = subprocess.run([launcher, "-m", "pytest", "--timeout=300", *arguments.tests])
         finally:
             launcher.unlink(missing_ok=True)
-        texts = (path.read_text(errors="replace") for path in sorted(Path(reports).iterdir()))
-        findings = [text for text in texts if "SUMMARY: " in text or "runtime error: " in text]
+        findings = read_findings(Path(reports))
     if findings:
         sys.exit("\n".join([*findings, f"Processes with a sanitizer's finding: {len(findings)}"]))
     sys.exit(tests.returncode)
