@@ -130,6 +130,13 @@ static void warn_of_hang(pnl_watchdog *self, uint64_t duration, PyObject *sample
     Py_XDECREF(result);
 }
 
+/* Called once for each sample. Python numbers its thread states, and each sample makes one. */
+static bool never_had_threads(void)
+{
+    static _Atomic uint64_t samples;
+    return PyThreadState_GetID(PyThreadState_Get()) <= ++samples + 1;
+}
+
 static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, usage *earlier)
 {
     /* Once Python is ending, a daemon thread's state may be freed under us. */
@@ -154,9 +161,12 @@ static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, u
     usage used = read_usage(self);
     taken.used = (usage){used.cpu - earlier->cpu, used.sleeps - earlier->sleeps};
     *earlier = used;
+    bool is_alone = never_had_threads();
+    if (is_alone)
+        taken.used.sleeps = 0; /* none of them was a wait for the GIL */
     if (period != 0 && taken.used.cpu == 0)
         taken.from = 0; /* it has not moved since the sample before */
-    if (self->monitor->stretch == stretch)
+    if (self->monitor->stretch == stretch && !(is_alone && taken.state == WAKING))
         add_sample(self, taken, taken.state != WAKING);
     PyObject *so_far = NULL;
     if (self->monitor->stretch == stretch && self->samples != NULL && self->warned_of != stretch &&

@@ -431,3 +431,18 @@ def test_a_stall_that_does_not_end_is_logged_while_it_goes_on(monkeypatch):
     check(stalls_of(hang), hang, "blocking", certain=True)
     check([entry.stall for entry in entries], hang, "blocking", certain=True)
     assert "still going on" in entries[0].getMessage()
+
+
+@needs_gil
+def test_a_program_without_threads_blames_no_other_thread(run_script):
+    result = run_script(
+        """
+        import ctypes, pynodeloop as node
+        from pynodeloop import trace
+
+        trace.watch(100, lambda stall: print(stall.cause))
+        naps = map(ctypes.PyDLL(None).usleep, [2000] * 200)  # they look like waits for the GIL
+        node.set_timeout(lambda: [list(naps), (lambda: None)()], 1)
+        """
+    )
+    assert result.stdout in ("blocking\n", "python\n")
