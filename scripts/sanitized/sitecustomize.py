@@ -20,5 +20,5 @@ class SanitizedFinder:
 
 # Removed, so that Node, curl and other Pythons run as they are. The launcher sets them again.
 if os.environ.pop("LD_PRELOAD", None):
-    sys.meta_path.insert(0, SanitizedFinder(os.environ.pop("PYNODELOOP_SANITIZED_BUILD")))
+    sys.meta_path.insert(0, SanitizedFinder(os.environ["PYNODELOOP_SANITIZED_BUILD"]))
     sys.executable = os.environ["PYNODELOOP_SANITIZED_PYTHON"]

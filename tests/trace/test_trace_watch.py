@@ -17,6 +17,7 @@ import threading
 import time
 
 import pytest
+from sanitizers import needs_real_forks
 
 import pynodeloop as node
 from pynodeloop import express, http, trace
@@ -375,6 +376,7 @@ def test_exit_is_clean_while_other_threads_are_stalled(run_script):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@needs_real_forks
 def test_a_forked_child_is_watched_and_measured_afresh(run_script):
     result = run_script(
         """

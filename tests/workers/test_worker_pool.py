@@ -9,6 +9,7 @@ import sys
 import threading
 
 import pytest
+from sanitizers import needs_real_forks
 
 import pynodeloop as node
 from pynodeloop import fs, worker_threads
@@ -206,6 +207,7 @@ def test_a_death_is_noticed_although_a_fork_holds_the_workers_descriptors(pool, 
 
 
 @only_processes
+@needs_real_forks
 def test_workers_that_cannot_start_reject_the_jobs(pool, monkeypatch):
     monkeypatch.setattr(sys, "executable", "/nowhere/python")
     outcomes = node.run(node.Promise.all_settled([pool.run(who), pool.run(who)]))
