@@ -71,6 +71,13 @@ static inline PyObject *pnl_context_current(void)
     return PyThreadState_Get()->context;
 }
 
+/* Whether the interpreter has no other thread that could want the GIL. It may change at once. */
+static inline bool pnl_thread_is_alone(void)
+{
+    const volatile PyThreadState *thread = PyThreadState_Get();
+    return thread->prev == NULL && thread->next == NULL;
+}
+
 /* Whether another thread is running Python, or holding the GIL in C. It may change at once. */
 static inline bool pnl_thread_is_attached(const volatile PyThreadState *thread)
 {
@@ -87,9 +94,11 @@ static inline bool pnl_thread_is_attached(const volatile PyThreadState *thread)
 #ifdef Py_GIL_DISABLED
 PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
 PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
+#define PNL_HAS_GIL false
 #define pnl_world_stop() _PyEval_StopTheWorld(PyInterpreterState_Get())
 #define pnl_world_start() _PyEval_StartTheWorld(PyInterpreterState_Get())
 #else
+#define PNL_HAS_GIL true
 #define pnl_world_stop() ((void)0)
 #define pnl_world_start() ((void)0)
 #endif

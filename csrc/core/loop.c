@@ -14,6 +14,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#define BUSY_TURNS_AT_ONCE 32
+
 static void on_doorbell(uv_async_t *doorbell)
 {
     pnl_pool_collect(PNL_CONTAINER(doorbell, pnl_loop, doorbell));
@@ -46,6 +48,15 @@ static int open_uv(pnl_loop *loop)
     return 0;
 }
 
+char *pnl_read_buffer_new(void)
+{
+    /* Some processors copy several times slower to where malloc would put it, just past a page. */
+    char *buffer = aligned_alloc(4096, PNL_READ_BUFFER_SIZE);
+    if (buffer == NULL)
+        PyErr_NoMemory();
+    return buffer;
+}
+
 static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kw))
 {
     pnl_state *state = pnl_state_of_type(type);
@@ -60,10 +71,7 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObjec
     for (size_t i = 0; i < Py_ARRAY_LENGTH(lists); i++)
         pnl_list_init(lists[i]);
     loop->tasks = PySet_New(NULL);
-    /* Some processors copy several times slower to where malloc would put it, just past a page. */
-    loop->read_buffer = aligned_alloc(4096, PNL_READ_BUFFER_SIZE);
-    if (loop->read_buffer == NULL)
-        PyErr_NoMemory();
+    loop->read_buffer = pnl_read_buffer_new();
     if (loop->tasks == NULL || loop->read_buffer == NULL || open_uv(loop) < 0)
         Py_CLEAR(loop);
     return (PyObject *)loop;
@@ -203,7 +211,13 @@ static PyObject *loop_run_once(pnl_loop *loop, PyObject *Py_UNUSED(ignored))
         PyErr_SetString(PyExc_RuntimeError, "a turn can only be taken by run_forever()");
         return NULL;
     }
-    return pnl_loop_turn(loop) < 0 ? NULL : Py_NewRef(Py_None);
+    /* A turn with callbacks queued does not wait, so signals need not be looked at before it. */
+    int left = loop->stop_when_idle ? 1 : BUSY_TURNS_AT_ONCE;
+    do {
+        if (pnl_loop_turn(loop) < 0)
+            return NULL;
+    } while (--left > 0 && loop->ready.count > 0 && !loop->stopping);
+    Py_RETURN_NONE;
 }
 
 static PyObject *loop_schedule_at(pnl_loop *loop, PyObject *args)
@@ -307,7 +321,7 @@ static PyMethodDef methods[] = {
     {"_adopt", PNL_METHOD(loop_adopt), METH_NOARGS, "Move a loop at rest to this thread."},
     {"_enter", PNL_METHOD(loop_enter), METH_NOARGS, "Become this thread's running loop."},
     {"_leave", PNL_METHOD(loop_leave), METH_NOARGS, "Undo _enter()."},
-    {"_run_once", PNL_METHOD(loop_run_once), METH_NOARGS, "Take one turn."},
+    {"_run_once", PNL_METHOD(loop_run_once), METH_NOARGS, "Take a turn, or several busy ones."},
     {"_shut_down", PNL_METHOD(loop_shut_down), METH_NOARGS, "Release all that is pending."},
     {"_schedule_at", PNL_METHOD(loop_schedule_at), METH_VARARGS,
      "An unreferenced Timeout for callback(argument) at a time.monotonic() value."},

@@ -91,7 +91,7 @@ typedef struct pnl_loop {
     uv_async_t doorbell;
     /* Polls asyncio's descriptors in libuv's place, for at most so many milliseconds, or -1. */
     void (*wait_alone)(struct pnl_loop *, int milliseconds);
-    char *read_buffer; /* shared by all reads, whose data is consumed or copied at once */
+    char *read_buffer; /* shared by reads that a phase starts, never by one that user code does */
 } pnl_loop;
 
 int pnl_loop_setup(PyObject *module, pnl_state *state);
@@ -100,6 +100,8 @@ int pnl_loop_setup(PyObject *module, pnl_state *state);
 int pnl_loop_traverse(pnl_loop *loop, visitproc visit, void *arg);
 int pnl_loop_clear(pnl_loop *loop);
 void pnl_loop_dealloc(pnl_loop *loop);
+/* PNL_READ_BUFFER_SIZE bytes to be given to free(), or NULL with an exception set. */
+char *pnl_read_buffer_new(void);
 
 /* Runs one turn. -1 with an exception set when the run must end. */
 int pnl_loop_turn(pnl_loop *loop);

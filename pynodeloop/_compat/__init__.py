@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Iterable, Iterator
 from typing import Any
 
 from .. import _native
-from ._sockets import SocketLoop
+from ._connections import ConnectionLoop
 
 running_asyncio_loop = asyncio._get_running_loop
 set_running_asyncio_loop = asyncio._set_running_loop
@@ -31,7 +31,7 @@ def speed_up_task_registry() -> None:
         )
 
 
-class InheritedLoop(SocketLoop):
+class InheritedLoop(ConnectionLoop):
     """The stock selector loop, with its turn, its queues and its selector taken over by C."""
 
     # nest_asyncio skips a loop with this mark. Its patch would replace our turn, and hang.

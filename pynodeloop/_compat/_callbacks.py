@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import functools
 import sys
 import traceback
@@ -107,7 +108,7 @@ class CallbackLoop(_native.AsyncioLoop, _Stock):
         return self._default_executor
 
     def _job_ended(self, future: asyncio.Future[Any], job: concurrent.futures.Future[Any]) -> None:
-        if not self._closed:
+        with contextlib.suppress(RuntimeError):  # the loop may close at any moment
             self.call_soon_threadsafe(_internals.futures._copy_future_state, job, future)
 
     def _forget_job(self, future: asyncio.Future[Any]) -> None:

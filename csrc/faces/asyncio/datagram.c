@@ -1,39 +1,20 @@
 /* Datagram sockets of IPv4 and IPv6. */
 #include "faces/asyncio/transport.h"
 
-#include <arpa/inet.h>
-
 #define MOST_AT_ONCE 32
-
-typedef union {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} ip_address;
 
 typedef struct {
     pnl_aio_transport base;
-    ip_address peer; /* what base.peer stands for */
+    pnl_aio_address peer; /* what base.peer stands for */
     socklen_t peer_size;
 } datagram_transport;
 
-static PyObject *describe(const ip_address *address)
-{
-    char host[INET6_ADDRSTRLEN];
-    if (uv_ip_name(&address->any, host, sizeof(host)) < 0)
-        Py_RETURN_NONE;
-    if (address->any.sa_family == AF_INET)
-        return Py_BuildValue("si", host, ntohs(address->v4.sin_port));
-    return Py_BuildValue("siII", host, ntohs(address->v6.sin6_port),
-                         ntohl(address->v6.sin6_flowinfo), address->v6.sin6_scope_id);
-}
-
-static int note_peer(datagram_transport *self, const ip_address *address, socklen_t size)
+static int note_peer(datagram_transport *self, const pnl_aio_address *address, socklen_t size)
 {
     size = Py_MIN(size, sizeof(*address));
     if (self->base.peer != NULL && size == self->peer_size && !memcmp(address, &self->peer, size))
         return 0;
-    PyObject *peer = describe(address);
+    PyObject *peer = pnl_aio_address_describe(address);
     if (peer == NULL)
         return -1;
     self->peer = *address;
@@ -60,10 +41,10 @@ static int receive(datagram_transport *self)
     int descriptor;
     if (pnl_aio_descriptor(base->state, base->sock, &descriptor) < 0)
         return -1;
-    pnl_loop *loop = pnl_aio_transport_loop(base);
+    pnl_aio_loop *loop = pnl_aio_transport_loop(base);
     if (loop == NULL)
         return 0;
-    ip_address address = {0};
+    pnl_aio_address address = {0};
     socklen_t address_size = sizeof(address);
     ssize_t size = recvfrom(descriptor, loop->read_buffer, PNL_READ_BUFFER_SIZE, MSG_DONTWAIT,
                             &address.any, &address_size);
@@ -82,10 +63,10 @@ static int receive(datagram_transport *self)
    the transport is still the socket's reader. */
 static PyObject *read_ready(datagram_transport *self, PyObject *Py_UNUSED(ignored))
 {
-    pnl_loop *loop = pnl_aio_transport_loop(&self->base);
-    if (loop == NULL || !PyObject_TypeCheck(loop, self->base.state->types.AsyncioLoop))
+    pnl_aio_loop *face = pnl_aio_transport_loop(&self->base);
+    if (face == NULL)
         Py_RETURN_NONE;
-    pnl_aio_loop *face = (pnl_aio_loop *)Py_NewRef(loop);
+    pnl_loop *loop = (pnl_loop *)Py_NewRef(face);
     uint32_t removals = face->removals;
     int status, left = MOST_AT_ONCE;
     do {
@@ -96,25 +77,8 @@ static PyObject *read_ready(datagram_transport *self, PyObject *Py_UNUSED(ignore
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-/* A literal IPv4 address and a port. Whatever else the socket module accepts is left to it. */
-static bool parse(PyObject *address, ip_address *parsed)
-{
-    if (!PyTuple_CheckExact(address) || PyTuple_GET_SIZE(address) != 2)
-        return false;
-    PyObject *host = PyTuple_GET_ITEM(address, 0), *port = PyTuple_GET_ITEM(address, 1);
-    if (!PyUnicode_CheckExact(host) || !PyUnicode_IS_ASCII(host) || !PyLong_CheckExact(port))
-        return false;
-    int overflow;
-    long number = PyLong_AsLongAndOverflow(port, &overflow);
-    const char *text = PyUnicode_DATA(host);
-    parsed->v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons((uint16_t)number)};
-    return number >= 0 && number <= UINT16_MAX &&
-           strlen(text) == (size_t)PyUnicode_GET_LENGTH(host) &&
-           inet_pton(AF_INET, text, &parsed->v4.sin_addr) == 1;
-}
-
 /* False where the stock method has to find, or refuse, the destination. */
-static bool find_destination(datagram_transport *self, PyObject *address, ip_address *to,
+static bool find_destination(datagram_transport *self, PyObject *address, pnl_aio_address *to,
                              socklen_t *size)
 {
     *size = 0;
@@ -126,14 +90,14 @@ static bool find_destination(datagram_transport *self, PyObject *address, ip_add
         return true;
     }
     *size = sizeof(to->v4);
-    return self->base.is_v4 && parse(address, to);
+    return self->base.is_v4 && pnl_aio_address_parse(address, to);
 }
 
 static PyObject *datagram_sendto(datagram_transport *self, PNL_ARGUMENTS)
 {
     static const pnl_signature signature = {"sendto", 1, {"data", "addr"}};
     PyObject *values[2] = {NULL, Py_None};
-    ip_address to;
+    pnl_aio_address to;
     socklen_t size;
     int descriptor;
     if (pnl_arguments_parse(&signature, args, count, keywords, values) < 0)

@@ -12,7 +12,7 @@ static bool is_shared(pnl_aio_handle *self)
 
 static pnl_aio_handle *allocate(pnl_aio_loop *loop, PyTypeObject *type)
 {
-    pnl_aio_handle *self = type == loop->core.state->types.AsyncioHandle
+    pnl_aio_handle *self = type == loop->core.state->types.AsyncioHandle && pnl_aio_is_home(loop)
                                ? pnl_spares_take(&loop->core.spare_ready)
                                : NULL;
     if (self == NULL && (self = PyObject_GC_New(pnl_aio_handle, type)) != NULL)
@@ -167,6 +167,7 @@ int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle)
     pnl_state *state = loop->core.state;
     bool is_ours = Py_IS_TYPE(handle, state->types.AsyncioHandle) ||
                    Py_IS_TYPE(handle, state->types.AsyncioTimerHandle);
+    pnl_aio_rouse(loop);
     return loop->core.open ? pnl_loop_add_ready(&loop->core, is_ours ? run : run_foreign, handle)
                            : 0;
 }

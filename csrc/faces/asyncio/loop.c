@@ -19,28 +19,34 @@ PyObject *pnl_aio_call(void *object, const char *method, PyObject *first, PyObje
     return result;
 }
 
-static PyObject *queue_call(pnl_aio_loop *loop, const char *method, PNL_ARGUMENTS)
-{
-    PyObject *handle = (PyObject *)pnl_aio_handle_parse(loop, loop->core.state->types.AsyncioHandle,
-                                                        method, args, count, keywords);
-    if (handle != NULL && pnl_aio_handle_queue(loop, handle) < 0)
-        Py_CLEAR(handle);
-    return handle;
-}
-
 static PyObject *call_soon(pnl_aio_loop *loop, PNL_ARGUMENTS)
 {
     int taken = pnl_task_intercept(&loop->core, args, count, keywords);
     if (taken != 0)
         return taken < 0 ? NULL : Py_NewRef(Py_None);
-    return queue_call(loop, "call_soon", args, count, keywords);
+    PyObject *handle = (PyObject *)pnl_aio_handle_parse(loop, loop->core.state->types.AsyncioHandle,
+                                                        "call_soon", args, count, keywords);
+    if (handle != NULL && pnl_aio_handle_queue(loop, handle) < 0)
+        Py_CLEAR(handle);
+    return handle;
 }
 
 static PyObject *call_soon_threadsafe(pnl_aio_loop *loop, PNL_ARGUMENTS)
 {
-    PyObject *handle = queue_call(loop, "call_soon_threadsafe", args, count, keywords);
-    if (handle != NULL)
-        pnl_aio_wake(loop);
+    PyObject *handle = (PyObject *)pnl_aio_handle_parse(
+        loop, loop->core.state->types.AsyncioHandle, "call_soon_threadsafe", args, count, keywords);
+    if (handle == NULL)
+        return NULL;
+    /* Without a GIL, this spares every call_soon() a lock. */
+    bool is_foreign = !pnl_aio_is_home(loop);
+    if (is_foreign)
+        pnl_world_stop();
+    int status = pnl_aio_handle_queue(loop, handle);
+    pnl_aio_wake(loop);
+    if (is_foreign)
+        pnl_world_start();
+    if (status < 0)
+        Py_CLEAR(handle);
     return handle;
 }
 
@@ -107,7 +113,7 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *args, PyObject *keywords
     if (loop == NULL)
         return NULL;
     pnl_defer(&loop->core.at_close, &loop->close_work, release);
-    if (pnl_aio_selector_open(loop) < 0)
+    if (pnl_aio_selector_open(loop) < 0 || !(loop->read_buffer = pnl_read_buffer_new()))
         Py_CLEAR(loop);
     return (PyObject *)loop;
 }
@@ -135,6 +141,7 @@ static void loop_dealloc(pnl_aio_loop *loop)
     PyObject_GC_UnTrack(loop);
     Py_CLEAR(loop->task_factory);
     Py_CLEAR(loop->signal_handlers);
+    free(loop->read_buffer);
     pnl_loop_dealloc(&loop->core);
 }
 
@@ -166,6 +173,10 @@ static PyMethodDef methods[] = {
      "A Future that takes the place of the file's reader, or writer, for one event."},
     {"_receive", PNL_METHOD(pnl_aio_receive), METH_FASTCALL,
      "As sock.recv(size), or None where that would block."},
+    {"_accept", PNL_METHOD(pnl_aio_accept), METH_O,
+     "The (descriptor, address) of an IP listener's next connection, non-blocking; or None."},
+    {"_is_literal", PNL_METHOD(pnl_aio_is_literal), METH_O,
+     "Whether an address is an IPv4 number and a port, and so needs no look-up."},
     {"_watched", PNL_METHOD(pnl_aio_watched), METH_O,
      "A list of (file, descriptor, reader, writer), for one descriptor or, given None, for all."},
     {"_timers", PNL_METHOD(pnl_aio_timers), METH_NOARGS, "The handles that wait for their time."},

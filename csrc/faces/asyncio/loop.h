@@ -1,7 +1,8 @@
 /* asyncio's face of the loop: what recurs for each callback, timer, descriptor event and byte.
    The rest is inherited from the standard library, in pynodeloop/_compat.
 
-   asyncio does not promise that a loop has one thread, so these calls rely on the GIL instead. */
+   asyncio does not promise that a loop has one thread, so these calls rely on the GIL instead.
+   Without one, call_soon_threadsafe() stops the other threads for as long as it queues. */
 #ifndef PNL_ASYNCIO_LOOP_H
 #define PNL_ASYNCIO_LOOP_H
 
@@ -16,6 +17,8 @@ typedef struct {
     PyObject *loop_keyword; /* {"loop": self}, for each new Future and Task */
     PyObject *failure;      /* what the current handle raised, until its context has been left */
     pnl_deferred close_work;
+    /* Not the core's: a request's handler may call sock_recv() while a parser is still in that. */
+    char *read_buffer;
 
     Py_ssize_t timer_count; /* armed or due */
     pnl_ring due;           /* of timer handles, which go behind this turn's descriptor events */
@@ -46,6 +49,19 @@ static inline bool pnl_aio_debugs(const pnl_aio_loop *loop)
 static inline int pnl_aio_check(const pnl_aio_loop *loop)
 {
     return loop->core.open ? 0 : pnl_loop_refuse(&loop->core);
+}
+
+/* Whether no other thread can be inside the loop's queues now. */
+static inline bool pnl_aio_is_home(const pnl_aio_loop *loop)
+{
+    return PNL_HAS_GIL || (loop->core.running && pthread_equal(loop->core.owner, pthread_self()));
+}
+
+/* A guest that is given work between two visits must ask for another. */
+static inline void pnl_aio_rouse(pnl_aio_loop *loop)
+{
+    if (loop->core.guest.parked && !pnl_loop_inherited(&loop->core))
+        pnl_loop_rouse(&loop->core);
 }
 
 /* selector.c */

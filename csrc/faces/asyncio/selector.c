@@ -291,7 +291,9 @@ static void wait_alone(pnl_loop *core, int milliseconds)
     pnl_aio_loop *loop = (pnl_aio_loop *)core;
     struct epoll_event events[EVENTS_AT_ONCE];
     bool polls = milliseconds != 0 || !expects_nothing(loop);
-    core->detached = PyEval_SaveThread(); /* either way, for the sake of other threads */
+    /* A monitor learns that the poll is over as the GIL is taken back. */
+    if (milliseconds != 0 || PNL_MEASURING || !pnl_thread_is_alone())
+        core->detached = PyEval_SaveThread();
     int count = polls ? epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, milliseconds) : 0;
     pnl_loop_attach(core);
     dispatch_all(loop, events, count);

@@ -59,7 +59,7 @@ static PyObject *read_ready(pnl_aio_transport *self, PyObject *Py_UNUSED(ignored
         return read_into(self);
     if (pnl_aio_descriptor(self->state, self->sock, &descriptor) < 0)
         return pnl_aio_transport_fail(self, read_failed);
-    pnl_loop *loop = pnl_aio_transport_loop(self);
+    pnl_aio_loop *loop = pnl_aio_transport_loop(self);
     if (loop == NULL)
         Py_RETURN_NONE;
     ssize_t size = recv(descriptor, loop->read_buffer, PNL_READ_BUFFER_SIZE, MSG_DONTWAIT);
@@ -83,20 +83,23 @@ static PyObject *rest_of(const Py_buffer *chunk, Py_ssize_t sent)
     return rest;
 }
 
-/* The stock write() queues what the socket did not take. */
+/* The stock methods queue what the socket did not take. It goes in one call, since that may tell
+   the protocol to pause, and what the protocol then writes belongs behind all of it. */
 static PyObject *queue_rest(pnl_aio_transport *self, const Py_buffer *chunks, Py_ssize_t count,
                             Py_ssize_t sent)
 {
-    for (Py_ssize_t i = 0; i < count; sent = Py_MAX(sent - chunks[i].len, 0), i++) {
+    PyObject *rests = PyList_New(0);
+    for (Py_ssize_t i = 0; rests && i < count; sent = Py_MAX(sent - chunks[i].len, 0), i++) {
         if (sent >= chunks[i].len)
             continue;
         PyObject *rest = rest_of(&chunks[i], sent);
-        int status = rest ? pnl_discard(pnl_aio_call(self, "_stock_write", rest, NULL)) : -1;
+        if (rest == NULL || PyList_Append(rests, rest) < 0)
+            Py_CLEAR(rests);
         Py_XDECREF(rest);
-        if (status < 0)
-            return NULL;
     }
-    Py_RETURN_NONE;
+    PyObject *result = rests ? pnl_aio_call(self, "_queue", rests, NULL) : NULL;
+    Py_XDECREF(rests);
+    return result;
 }
 
 static PyObject *transmit(pnl_aio_transport *self, const Py_buffer *chunks, Py_ssize_t count)
@@ -115,6 +118,8 @@ static PyObject *transmit(pnl_aio_transport *self, const Py_buffer *chunks, Py_s
         struct msghdr message = {.msg_iov = parts, .msg_iovlen = (size_t)count};
         ssize_t sent = count == 1 ? send(descriptor, chunks[0].buf, (size_t)total, flags)
                                   : sendmsg(descriptor, &message, flags);
+        if (sent == total)
+            Py_RETURN_NONE;
         if (sent >= 0 || pnl_aio_would_block())
             return queue_rest(self, chunks, count, Py_MAX(sent, 0));
         PyErr_SetFromErrno(PyExc_OSError);
@@ -168,24 +173,6 @@ static PyObject *stream_writelines(pnl_aio_transport *self, PNL_ARGUMENTS)
         try_writing(self, PySequence_Fast_ITEMS(lines), PySequence_Fast_GET_SIZE(lines), &result))
         return result;
     return pnl_aio_call(self, "_stock_writelines", lines, NULL);
-}
-
-PyObject *pnl_aio_receive(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count)
-{
-    if (count != 2)
-        return PyErr_Format(PyExc_TypeError, "a socket and a size are needed");
-    int descriptor;
-    Py_ssize_t most;
-    if (pnl_size_parse(args[1], "the size", &most) < 0 ||
-        pnl_aio_descriptor(loop->core.state, args[0], &descriptor) < 0)
-        return NULL;
-    char *buffer = loop->core.read_buffer;
-    ssize_t size =
-        most ? recv(descriptor, buffer, (size_t)Py_MIN(most, PNL_READ_BUFFER_SIZE), MSG_DONTWAIT)
-             : 0;
-    if (size >= 0)
-        return PyBytes_FromStringAndSize(buffer, size);
-    return pnl_aio_would_block() ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
 }
 
 static PyMethodDef methods[] = {

@@ -73,6 +73,7 @@ static PyObject *schedule(pnl_aio_loop *loop, PNL_ARGUMENTS, bool is_delay)
         return NULL;
     }
     loop->timer_count++;
+    pnl_aio_rouse(loop);
     return Py_NewRef(self);
 }
 

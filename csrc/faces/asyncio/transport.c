@@ -8,12 +8,13 @@ static PyObject **objects_of(pnl_aio_transport *self)
     return (PyObject **)((PyObject *)self + 1);
 }
 
-pnl_loop *pnl_aio_transport_loop(pnl_aio_transport *self)
+pnl_aio_loop *pnl_aio_transport_loop(pnl_aio_transport *self)
 {
-    bool usable = self->loop != NULL && PyObject_TypeCheck(self->loop, self->state->types.Loop) &&
+    bool usable = self->loop != NULL &&
+                  PyObject_TypeCheck(self->loop, self->state->types.AsyncioLoop) &&
                   pnl_given(self->sock) && pnl_given(self->protocol) && self->conn_lost != NULL &&
                   PyLong_CheckExact(self->conn_lost) && !PyObject_IsTrue(self->conn_lost);
-    return usable ? (pnl_loop *)self->loop : NULL;
+    return usable ? (pnl_aio_loop *)self->loop : NULL;
 }
 
 bool pnl_aio_transport_is_clear(pnl_aio_transport *self)
@@ -24,17 +25,6 @@ bool pnl_aio_transport_is_clear(pnl_aio_transport *self)
     if (backlog < 0)
         PyErr_Clear(); /* the stock method will meet it again */
     return backlog == 0 && pnl_aio_transport_loop(self) != NULL;
-}
-
-int pnl_aio_descriptor(pnl_state *state, PyObject *sock, int *descriptor)
-{
-    Py_INCREF(sock);
-    PyObject *number = PyObject_CallMethodNoArgs(sock, state->names.fileno);
-    Py_DECREF(sock);
-    long value = number ? PyLong_AsLong(number) : -1;
-    Py_XDECREF(number);
-    *descriptor = value < 0 || value > INT_MAX ? -1 : (int)value;
-    return value == -1 && PyErr_Occurred() ? -1 : 0;
 }
 
 /* Under TLS it is the application's method that a trace should name. */
@@ -81,8 +71,10 @@ static PyObject *transport_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
 {
     pnl_state *state = pnl_state_of_type(type);
     pnl_aio_transport *self = state ? (pnl_aio_transport *)type->tp_alloc(type, 0) : NULL;
-    if (self != NULL)
+    if (self != NULL) {
         self->state = state;
+        self->sock = Py_NewRef(Py_None); /* for the finaliser, should __init__ fail */
+    }
     return (PyObject *)self;
 }
 
@@ -110,11 +102,20 @@ static void transport_dealloc(pnl_aio_transport *self)
 
 #define MEMBER(field, kind) {"_" #field, kind, offsetof(pnl_aio_transport, field), 0, NULL}
 
+/* The interpreter reads and writes this kind of member without a call. */
 static PyMemberDef members[] = {
-    MEMBER(loop, T_OBJECT),         MEMBER(sock, T_OBJECT),      MEMBER(protocol, T_OBJECT),
-    MEMBER(buffer, T_OBJECT),       MEMBER(conn_lost, T_OBJECT), MEMBER(eof, T_OBJECT),
-    MEMBER(empty_waiter, T_OBJECT), MEMBER(address, T_OBJECT),   MEMBER(reads_into, T_BOOL),
-    MEMBER(connected, T_BOOL),      MEMBER(is_v4, T_BOOL),       {0},
+    MEMBER(loop, T_OBJECT_EX),
+    MEMBER(sock, T_OBJECT_EX),
+    MEMBER(protocol, T_OBJECT_EX),
+    MEMBER(buffer, T_OBJECT_EX),
+    MEMBER(conn_lost, T_OBJECT_EX),
+    MEMBER(eof, T_OBJECT_EX),
+    MEMBER(empty_waiter, T_OBJECT_EX),
+    MEMBER(address, T_OBJECT_EX),
+    MEMBER(reads_into, T_BOOL),
+    MEMBER(connected, T_BOOL),
+    MEMBER(is_v4, T_BOOL),
+    {0},
 };
 
 int pnl_aio_transport_type_add(PyObject *module, const char *name, int size, PyMethodDef *methods,

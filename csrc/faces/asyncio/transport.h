@@ -4,9 +4,7 @@
 #ifndef PNL_ASYNCIO_TRANSPORT_H
 #define PNL_ASYNCIO_TRANSPORT_H
 
-#include "faces/asyncio/loop.h"
-
-#include <sys/socket.h>
+#include "faces/asyncio/socket.h"
 
 /* The objects are the stock class's attributes, so Python can put anything in them. */
 typedef struct {
@@ -23,13 +21,10 @@ int pnl_aio_transport_type_add(PyObject *module, const char *name, int size, PyM
                                PyTypeObject **type);
 
 /* Borrowed: the loop, if the transport is in use and the connection is not lost. Otherwise NULL. */
-pnl_loop *pnl_aio_transport_loop(pnl_aio_transport *self);
+pnl_aio_loop *pnl_aio_transport_loop(pnl_aio_transport *self);
 
 /* Whether a write may go straight to the socket. */
 bool pnl_aio_transport_is_clear(pnl_aio_transport *self);
-
-/* Asked for at each use, since the program may have closed the socket. Then it is -1. */
-int pnl_aio_descriptor(pnl_state *state, PyObject *sock, int *descriptor);
 
 /* Calls a method of the protocol, and takes the references to its arguments. The first may be NULL
    with an exception set, and the second for none. */
@@ -40,15 +35,7 @@ PyObject *pnl_aio_tell(pnl_aio_transport *self, PyObject *method, PyObject *firs
  */
 PyObject *pnl_aio_transport_fail(pnl_aio_transport *self, const char *message);
 
-static inline bool pnl_aio_would_block(void)
-{
-    return errno == EAGAIN || errno == EINTR;
-}
-
 int pnl_aio_stream_setup(PyObject *module, pnl_state *state);
 int pnl_aio_datagram_setup(PyObject *module, pnl_state *state);
-
-/* loop._receive(sock, size): the bytes, or None where it would have to wait. */
-PyObject *pnl_aio_receive(pnl_aio_loop *loop, PyObject *const *args, Py_ssize_t count);
 
 #endif
