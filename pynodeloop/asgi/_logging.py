@@ -24,6 +24,7 @@ _stall_log = logging.getLogger("pynodeloop.trace")
 
 _ACCESS_FORMAT = '%(levelprefix)s %(client_addr)s - "%(request_line)s" %(status_code)s'
 _ACCESS_MESSAGE = '%s - "%s %s HTTP/%s" %d'
+_MOST_LINES = 256  # a client that pipelines can fit tens of thousands of requests in one turn
 _PHRASES = {status.value: status.phrase for status in http.HTTPStatus}
 
 # Parameters of ANSI's "select graphic rendition".
@@ -206,6 +207,8 @@ class AccessLog:
             f'INFO:     {client} - "{method} {target} HTTP/{version}" '
             f"{status} {_PHRASES.get(status, '')}\n"
         )
+        if len(self._lines) >= _MOST_LINES:
+            self.flush()
 
     def flush(self) -> None:
         """Write the lines that wait."""

@@ -263,6 +263,14 @@ def test_sighup_does_not_end_a_service_without_workers(serve):
     assert program.get().startswith("first")
 
 
+def test_sighup_stays_ignored_under_nohup(launch):
+    source = "import signal; from pynodeloop import asgi; signal.signal(1, signal.SIG_IGN)"
+    program = launch("-c", f"{source}; asgi.serve('main:app', port=0)").ready()
+    program.process.send_signal(signal.SIGHUP)
+    assert program.get().startswith("first")
+    assert "SIGHUP" not in program.end()[1]
+
+
 def test_the_end_of_its_terminal_stops_a_server_gracefully(launch):
     outer, inner = os.openpty()
     source = f"""if True:

@@ -173,13 +173,14 @@ async def test_an_app_that_only_sends_learns_that_its_client_has_left():
     async def app(scope, receive, send):
         await send(ACCEPT)
         client.reset()
-        with pytest.raises(OSError, match="has left"):
+        try:
             for _ in range(1_000_000):
                 await send({"type": "websocket.send", "text": "news"})
-        ended.set()
+        except OSError as error:
+            ended.set_result(error)
 
-    ended = asyncio.Event()
+    ended = asyncio.Future()
     async with serving(app) as site:
         client = site.connect()
         await client.send(request("/", *UPGRADE))
-        await ended.wait()
+        assert "the client has left" in str(await ended)
