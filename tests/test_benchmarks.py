@@ -98,6 +98,8 @@ def test_a_wrong_key_gives_no_figure(start, capfd):
         (report.Faster(2), 10.2, 20, 9, "**no**"),  # the floor leaves room for 2x
         (report.Faster(2), 12, 20, 11, "at the floor"),
         (report.Faster(2), 13, 20, 11, "**no**"),
+        (report.SmallerShare(2), 60, 70, 50, "yes: 10 s to 20 s"),
+        (report.SmallerShare(2), 61, 70, 50, "**no**: 11 s to 20 s"),
         (report.WithinFactor(1.15), 11, 10, None, "yes"),
         (report.WithinFactor(1.15), 12, 10, None, "**no**"),
         (report.WithinMargin(100), 130, 30, None, "yes"),
