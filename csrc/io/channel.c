@@ -3,15 +3,35 @@
 #include "core/callback.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 /* At the loop's close the peer must take something this often, or the rest is given up. */
 #define PATIENCE (5000 * PNL_MILLISECOND)
 #define LARGE (64 * 1024)
 #define HUGE_PAGE ((size_t)2 << 20)
+/* Just under the largest block that glibc's malloc adapts to. */
+#define LARGEST_HINT ((size_t)31 << 20)
+
+/* A message is in memory three times at once: as it came, decoded, and encoded for the answer.
+   glibc keeps free memory up to twice the largest block that it has unmapped, so it would give
+   those back after every message and fault them in for the next. Freeing one larger block, never
+   touched, raises that limit. Unlike mallopt(), this leaves a user's own settings in force. */
+static void keep_memory_between_messages(size_t size)
+{
+    static atomic_size_t largest;
+    size_t hint = size < LARGEST_HINT / 3 ? 3 * size : LARGEST_HINT;
+    if (hint > largest) {
+        largest = hint;
+        void *volatile block = malloc(hint);
+        free(block);
+    }
+}
 
 PyObject *pnl_channel_payload_new(size_t size)
 {
+    if (size >= LARGE)
+        keep_memory_between_messages(size);
     PyObject *payload = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
     if (payload != NULL && size >= 2 * HUGE_PAGE) {
         /* Faulting in fresh memory a small page at a time costs more than filling it. */
