@@ -37,7 +37,8 @@ def _make_serializer(name: str) -> _Serializer:
     import json
 
     encode = json.JSONEncoder(separators=(",", ":")).encode
-    return _Serializer(lambda value: encode(value).encode(), json.loads)
+    decode = json.JSONDecoder().decode  # json.loads would guess the encoding of every message
+    return _Serializer(lambda value: encode(value).encode(), lambda data: decode(data.decode()))
 
 
 def check_serialization(name: str) -> None:
