@@ -18,6 +18,7 @@ Headers = Mapping[str, object] | Iterable[tuple[str, object]]
 
 _CONNECTIONS_AT_A_RATE = 1000
 _HIGHEST_RATE = 10_000_000
+_LARGEST_BODY = 255 * 2**20  # the plan reaches the generator in one message, of 256 MiB at most
 _METHODS_WITH_CONTENT = ("POST", "PUT", "PATCH")
 
 
@@ -163,6 +164,8 @@ def _encode_body(body: object, given: Mapping[str, str]) -> bytes:
     if not isinstance(body, str | bytes | bytearray | memoryview | None):
         raise invalid_type("body", "a str or bytes", body)
     content = body.encode() if isinstance(body, str) else bytes(body or b"")
+    if len(content) > _LARGEST_BODY:
+        raise invalid_value("the size of body", f"at most {_LARGEST_BODY:,} bytes", len(content))
     if "transfer-encoding" in given:
         raise ValueError("the body is sent with its length, so Transfer-Encoding cannot be set")
     if (length := given.get("content-length", str(len(content)))) != str(len(content)):

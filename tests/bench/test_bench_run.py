@@ -228,6 +228,11 @@ def test_bad_options_are_named(closed_port, options, error, message):
         bench.run(**{"url": f"127.0.0.1:{closed_port}"} | options)
 
 
+def test_a_body_past_the_limit_is_named(closed_port):
+    with pytest.raises(ValueError, match="the size of body must be at most"):
+        bench.run(f"127.0.0.1:{closed_port}", body=bytes(256 * 2**20))
+
+
 def test_it_can_be_awaited(serve):
     url = serve(hello)
 
