@@ -62,6 +62,7 @@ def server(tmp_path):
 
 
 @on_loop
+@pytest.mark.measures_memory
 async def test_a_reader_that_stalls_on_a_gibibyte(server):
     await server.catch_up()
     before = server.resident()
@@ -73,6 +74,7 @@ async def test_a_reader_that_stalls_on_a_gibibyte(server):
 
 
 @on_loop
+@pytest.mark.measures_memory
 async def test_a_client_that_pipelines_and_does_not_read(server):
     await server.catch_up()
     before, sent, block = server.resident(), 0, request() * 1000
@@ -88,6 +90,7 @@ async def test_a_client_that_pipelines_and_does_not_read(server):
 
 
 @on_loop
+@pytest.mark.measures_memory
 async def test_many_requests_to_many_paths(server):
     async def ask(thousands):
         for batch in thousands:
@@ -103,6 +106,7 @@ async def test_many_requests_to_many_paths(server):
 
 
 @on_loop
+@pytest.mark.measures_memory
 async def test_many_aborted_requests(server):
     upload = post("/", body=bytes(1000))[:-1]
     messages = [request()[:9], upload, request("/quiet"), request("/large"), request() * 3]
