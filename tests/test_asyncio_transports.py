@@ -347,3 +347,60 @@ def test_a_trace_names_the_protocols_method(tls):
     with trace.record() as recording:
         node.run(main())
     assert "Recorder.data_received" in {event.name for event in recording.events}
+
+
+def test_sock_recv_takes_a_large_datagram_whole(run):
+    near, far = socket.socketpair(type=socket.SOCK_DGRAM)
+
+    async def main():
+        return await asyncio.get_running_loop().sock_recv(near, 1_000_000)
+
+    with near, far:
+        near.setblocking(False)
+        far.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200_000)  # which the kernel doubles
+        far.send(LARGE[:300_000])
+        assert run(main()) == LARGE[:300_000]
+
+
+def test_no_state_of_a_transport_or_a_bare_loop_crashes(run_script):
+    source = """
+        import asyncio, contextlib, itertools, socket, pynodeloop
+        from pynodeloop import _native
+
+        def try_all(transport):
+            for name, *args in [("write", b"x"), ("writelines", [b"x", b"y"]), ("sendto", b"x"),
+                                ("_read_ready",), ("close",)]:
+                with contextlib.suppress(Exception):
+                    getattr(transport, name)(*args)
+
+        async def main():
+            loop = asyncio.get_running_loop()
+            loop.set_exception_handler(lambda *_: None)
+            names = "loop sock protocol buffer conn_lost eof empty_waiter address".split()
+            for name, value in itertools.product(names, [None, 1, "text", [1], ...]):
+                near, far = socket.socketpair()
+                far.send(b"x")
+                stream, _ = await loop.create_connection(asyncio.Protocol, sock=near)
+                datagrams, _ = await loop.create_datagram_endpoint(
+                    asyncio.DatagramProtocol, ("127.0.0.1", 0))
+                for transport in stream, datagrams:
+                    loop._remove_reader(transport._sock_fd)
+                    setattr(transport, "_" + name, value)
+                    if value is ...:
+                        delattr(transport, "_" + name)
+                    try_all(transport)
+                    loop._remove_writer(transport._sock_fd)
+                    try_all(type(transport).__new__(type(transport)))
+
+        pynodeloop.run(main())
+        for kind in _native.AsyncioLoop, pynodeloop.Loop:
+            bare = kind.__new__(kind)
+            for name in dir(_native.AsyncioLoop):
+                for args in (), (None,), (int,), (1, int), (None, 1):
+                    if not name.startswith("__") and name != "_run_once":
+                        with contextlib.suppress(Exception):
+                            getattr(bare, name)(*args)
+        print("survived")
+    """
+    result = run_script(source, command=False)
+    assert (result.returncode, result.stdout) == (0, "survived\n")

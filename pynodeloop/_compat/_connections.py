@@ -62,7 +62,7 @@ class ConnectionLoop(SocketLoop):
         except (Exception, asyncio.CancelledError):  # asyncio reports these in debug mode alone
             sock.close()
 
-    async def create_connection(  # type: ignore[override]
+    async def create_connection(
         self, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any
     ) -> tuple[Any, Any]:
         """Connect by TCP, and return the transport and the protocol."""

@@ -10,6 +10,7 @@ from ._tls import SSLProtocol
 from ._transports import DatagramTransport, open_transport
 
 IP_FAMILIES = (socket.AF_INET, socket.AF_INET6)
+_SURELY_FITS = 256 * 1024  # in the buffer that C reads to, which would cut a longer datagram short
 
 
 class _Transports(weakref.WeakValueDictionary[int, Any]):
@@ -62,7 +63,11 @@ class SocketLoop(CallbackLoop):
 
     async def sock_recv(self, sock: socket.socket, n: int) -> bytes:
         """Receive at most `n` bytes. Cancelling it loses none."""
-        if type(sock) is not socket.socket or self._debug:
+        if (
+            type(sock) is not socket.socket
+            or self._debug
+            or (n > _SURELY_FITS and sock.type != socket.SOCK_STREAM)
+        ):
             return await super().sock_recv(sock, n)
         while (data := self._receive(sock, n)) is None:
             descriptor = sock.fileno()
