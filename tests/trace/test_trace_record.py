@@ -107,7 +107,7 @@ def test_jobs_show_their_thread_and_their_wait():
     assert second.queued < second.start
     [listing] = (job for job in of_kind(recording, "job") if job.name != "pbkdf2")
     assert listing.thread.startswith("file-")
-    assert [event.scheduled_by for event in of_kind(recording, "callback")] == ["stat"]
+    assert [event.scheduled_by for event in of_kind(recording, "callback")] == ["readdir"]
 
 
 def test_each_trip_of_a_job_is_shown_under_node_scheduling():
