@@ -45,7 +45,6 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_immediate_setup,
     pnl_promise_setup,
     pnl_task_setup,
-    pnl_task_registry_setup,
     pnl_aio_setup,
     pnl_guest_setup,
     pnl_emitter_setup,

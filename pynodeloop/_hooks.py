@@ -18,7 +18,6 @@ def _warn_of_listeners(emitter: object, event: object, count: int) -> None:
 
 def install() -> None:
     """Hand the hooks to the extension."""
-    _compat.speed_up_task_registry()
     _native.install_hooks(
         AggregateError=_errors.AggregateError,
         CancelledError=asyncio.CancelledError,

@@ -192,9 +192,6 @@ class Promise(Generic[_T_co]):
     def race(cls, iterable: Iterable[object], /) -> Promise[Any]: ...
 
 def spawn(awaitable: Awaitable[_T], /) -> Promise[_T]: ...
-def weak_set_adder(
-    data: set[Any], iterating: set[Any], pending_removals: list[Any], remove: Any, add: Any, /
-) -> Callable[[object], None]: ...
 
 # Events
 

@@ -1,6 +1,7 @@
 """Every test runs on a fresh default loop, and fails if it leaves anything open on it."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,10 @@ ROOT = Path(__file__).parent.parent
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "measures_memory: skipped under `make sanitize`")
+    # A background job ignores these, and so would the programs that the tests send them to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_runtest_setup(item):

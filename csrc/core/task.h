@@ -6,7 +6,6 @@
 #include "core/promise.h"
 
 int pnl_task_setup(PyObject *module, pnl_state *state);
-int pnl_task_registry_setup(PyObject *module, pnl_state *state);
 
 static inline bool pnl_is_awaitable(PyObject *value)
 {

@@ -22,15 +22,6 @@ else:
     current_task = asyncio.tasks._current_tasks.get  # type: ignore[attr-defined]
 
 
-def speed_up_task_registry() -> None:
-    """Have C keep the set behind `all_tasks`. From 3.12 on, eager Tasks do not go through it."""
-    if sys.version_info < (3, 12):
-        tasks = asyncio.tasks._all_tasks  # type: ignore[attr-defined]
-        tasks.add = _native.weak_set_adder(
-            tasks.data, tasks._iterating, tasks._pending_removals, tasks._remove, tasks.add
-        )
-
-
 class InheritedLoop(ConnectionLoop):
     """The stock selector loop, with its turn, its queues and its selector taken over by C."""
 
