@@ -32,6 +32,8 @@ def serving_tls(command):
 
     authority, context = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(context)
+    # Offered several groups, two servers may each choose another, and some cost many times more.
+    context.set_ecdh_curve("X25519")
     with tempfile.NamedTemporaryFile(suffix=".pem") as pem:
         authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem.name)
         with serving([*command, pem.name]) as server:
