@@ -18,6 +18,8 @@ VENV ?= .venv
 PYTHON ?= $(firstword $(wildcard $(VENV)/bin/python) python3)
 BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
+# Many tests wait for processes, so three runners suit even two cores.
+SIDE_BY_SIDE = --numprocesses 3 --dist worksteal
 C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
 # A selection of either kind leaves the other out.
@@ -34,7 +36,7 @@ run: build
 	$(BIN)/pynodeloop examples/main.py
 
 test: peers
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest $(or $(TESTS),$(SIDE_BY_SIDE))
 
 sanitize: peers
 	$(if $(ADDRESS_TESTS),$(BIN)/python -m scripts.sanitize address $(ADDRESS_TESTS))

@@ -13,6 +13,7 @@ import pytest
 from scripts import native, system
 
 ROOT = native.ROOT
+PLUGIN = "pytest_pynodeloop.py"
 SOURCES = {
     "csrc/base/answer.h": "#define ANSWER 42\nint pnl_answer(void);\n",
     "csrc/base/answer.c": '#include "base/answer.h"\nint pnl_answer(void) { return ANSWER; }\n',
@@ -36,7 +37,7 @@ def copy_project(directory, *names):
     ignore = shutil.ignore_patterns("*.so", "__pycache__")
     for name in ("scripts", *names):
         shutil.copytree(ROOT / name, directory / name, ignore=ignore)
-    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "LICENSE", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "LICENSE", "README.md", PLUGIN):
         shutil.copy(ROOT / name, directory)
 
 
@@ -83,7 +84,7 @@ def test_the_sdist_builds_a_typed_wheel_that_runs(tmp_path):
         sdist.extractall(tmp_path / "sdist", filter="data")
     source = next(tmp_path.glob("sdist/*"))
 
-    result = package(source, "wheel")
+    result = package(source, "wheel", CFLAGS="-O0 -g0")
     assert result.returncode == 0, result.stderr
     site = tmp_path / "site"
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
@@ -94,7 +95,8 @@ def test_the_sdist_builds_a_typed_wheel_that_runs(tmp_path):
     assert stubs == {path.relative_to(site) for path in site.rglob("*.pyi")}
     assert (site / "pynodeloop/py.typed").exists()
     assert (site / "pynodeloop/lab/twins.js").exists()
-    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["pynodeloop"]
+    installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert installed == {"pynodeloop", PLUGIN}
     assert "pynodeloop = pynodeloop.cli:main" in next(site.glob("*/entry_points.txt")).read_text()
     program = "import pynodeloop as n; n.set_immediate(print, n._native.__file__); n.run()"
     assert Path(python(site, "-S", "-c", program).stdout.strip()).is_relative_to(site)

@@ -158,6 +158,10 @@ static void take_sample(pnl_watchdog *self, uint64_t stretch, uint64_t period, u
     PyGILState_STATE gil = PyGILState_Ensure();
     pnl_world_stop();
     taken.taken = pnl_now();
+    /* A finaliser or a Python function in gc.callbacks has let go of the GIL mid-collection. */
+    uint64_t collection = pnl_counter_get(&collection_start);
+    if (taken.state == HOLDING_GIL && collection != 0 && collection <= taken.asked)
+        taken.state = COLLECTING;
     usage used = read_usage(self);
     taken.used = (usage){used.cpu - earlier->cpu, used.sleeps - earlier->sleeps};
     *earlier = used;

@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import _ipc, _native, _primary
 from .._errors import coded
-from .._native import Address, EventEmitter, Promise, Timeout, set_timeout
+from .._native import Address, EventEmitter, Promise, Timeout, set_immediate, set_timeout
 from .._run import now
 from ..child_process import ChildProcess
 from ..net._bind import Options
@@ -82,7 +82,7 @@ class Worker(EventEmitter):
         self._secure_ports: set[int] = set()
         self._ports = ports
         self._supervised = supervised
-        self._is_wrapped = False  # by a shell or a launcher, which may pass no signal on
+        self._inner_pid: int | None = None  # behind a shell or a launcher, which may pass no signal
         self._kill_time = 0.0
         self._tail = b""
         self._questions: dict[int, _native.Deferred] = {}
@@ -170,7 +170,7 @@ class Worker(EventEmitter):
             self.exited_after_disconnect = True
             self._timer = set_timeout(self._signal_all, timeout, signals.SIGKILL)
             self._kill_time = time.monotonic() + timeout / 1000
-            if self.state == "none" or self._is_wrapped:
+            if self.state == "none" or self._inner_pid is not None:
                 self._signal_all(_signal_number(signal))
             else:
                 self.process.kill(signal)
@@ -226,6 +226,8 @@ class Worker(EventEmitter):
         except (ValueError, RecursionError):  # it writes to a descriptor which it did not open
             return
         match news:
+            case _ if self.state == "dead":
+                pass
             case ["listen", {"place": place, "options": options}]:
                 self._lend(place, options)
             case ["release", {"loan": int(loan)}]:
@@ -240,8 +242,8 @@ class Worker(EventEmitter):
                 if self.state == "online":
                     self.state = "listening"
                 self.emit("listening", self.addresses[-1])
-            case ["online", {"pid": pid}]:
-                self._is_wrapped = pid != self.pid
+            case ["online", {"pid": int(pid)}]:
+                self._inner_pid = None if pid == self.pid else pid
                 self._come_online()
             case ["running", _]:
                 self.emit("_running")
@@ -292,18 +294,28 @@ class Worker(EventEmitter):
             return
         self.state = "dead"
         self._set_timer(None)
-        self._line.close()
+        if not self._inner_lives():  # it would take us for dead, and discard its own output
+            self._line.close()
         self._ports.forget(self)
         self._end_leftovers(signals.SIGTERM, time.monotonic() + _LEFTOVER_GRACE)
         self.emit("exit", self.process.exit_code, self.process.signal_code)
 
+    def _inner_lives(self) -> bool:
+        with contextlib.suppress(OSError, OverflowError):
+            return self._inner_pid is not None and os.getpgid(self._inner_pid) == self.pid
+        return False
+
     def _end_leftovers(self, number: int, deadline: float) -> None:
-        if self._is_wrapped and self.is_connected() and time.monotonic() < self._kill_time:
+        if self._inner_lives() and time.monotonic() < self._kill_time:
             deadline = time.monotonic() + _LEFTOVER_GRACE  # the real worker is still draining
         if self._signal_all(number) and number != signals.SIGKILL:
             number = signals.SIGKILL if time.monotonic() > deadline else 0
             set_timeout(self._end_leftovers, _LEFTOVER_CHECK, number, deadline)
-            return
+        else:
+            set_immediate(self._let_go)  # after a poll, which reads what they wrote last
+
+    def _let_go(self) -> None:
+        self._line.close()
         if self._supervised:
             self.process._close_pipes()
         self._gone.resolve()

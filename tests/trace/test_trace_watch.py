@@ -148,7 +148,11 @@ def test_an_operator_after_which_python_does_not_pause_names_the_callback_and_no
     assert " near " in str(stall)
 
 
-def test_the_collector():
+@pytest.mark.parametrize("earlier_hooks", [[], [lambda *_: innocent()]], ids=["alone", "hooked"])
+def test_the_collector(earlier_hooks, request):
+    gc.callbacks[:0] = earlier_hooks
+    request.addfinalizer(lambda: list(map(gc.callbacks.remove, earlier_hooks)))
+
     def collector():
         innocent()
         gc.collect()  # guilty
