@@ -7,7 +7,7 @@
 #   make lint     check style, types and compiler warnings
 #   make format   apply the style
 #   make build    rebuild what changed of the extension
-#   make bench    compare with Node (CASES="http_hello pbkdf2" selects; NODE names the program)
+#   make bench    compare with the peers (CASES="http_hello pbkdf2" selects; NODE names a Node)
 #   make notebook open the course in JupyterLab (JUPYTER_FLAGS are passed on)
 #   make outputs  run the notebooks in place and draw the README's chart, on a quiet machine
 #   make clean    remove what was compiled
