@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Coroutine, Iterable, Iterator
 from typing import Any
 
-from .. import _native
 from ._connections import ConnectionLoop
 
 running_asyncio_loop = asyncio._get_running_loop
