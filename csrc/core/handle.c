@@ -2,6 +2,8 @@
 
 #include "core/guest.h"
 
+#include <unistd.h>
+
 static void note_cell(pnl_handle *handle)
 {
     long cell = handle->loop->guest.host ? pnl_cell_of(handle->loop, pnl_context_current()) : 0;
@@ -31,6 +33,19 @@ void pnl_handle_open(pnl_handle *handle, const pnl_handle_kind *kind, void *uv)
     handle->open = true;
     note_cell(handle);
     pnl_list_append(&handle->loop->handles, &handle->link);
+}
+
+int pnl_handle_open_poll(pnl_handle *handle, const pnl_handle_kind *kind, uv_poll_t *uv,
+                         int descriptor)
+{
+    if (descriptor < 0)
+        return -errno;
+    int status = uv_poll_init(&handle->loop->uv, uv, descriptor);
+    if (status < 0)
+        close(descriptor);
+    else
+        pnl_handle_open(handle, kind, uv);
+    return status;
 }
 
 static bool keeps_alive(const pnl_handle *handle)

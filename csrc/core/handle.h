@@ -39,6 +39,11 @@ void *pnl_handle_new(pnl_loop *loop, PyTypeObject *type, PyObject *origin);
 /* To be called as soon as the embedded handle's uv_*_init has succeeded. */
 void pnl_handle_open(pnl_handle *handle, const pnl_handle_kind *kind, void *uv);
 
+/* uv_poll_init and pnl_handle_open in one: 0, or a libuv error. `descriptor` is the handle's own,
+   and is closed on failure; -1 stands for the failure that errno holds. */
+int pnl_handle_open_poll(pnl_handle *handle, const pnl_handle_kind *kind, uv_poll_t *uv,
+                         int descriptor);
+
 /* Idempotent, and calls no user code. */
 void pnl_handle_close(pnl_handle *handle);
 

@@ -78,14 +78,10 @@ static PyObject *line_open(PyObject *module, PyObject *args)
     if (self == NULL)
         return NULL;
     self->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
-    int status =
-        self->descriptor < 0 ? -errno : uv_poll_init(&loop->uv, &self->uv, self->descriptor);
+    int status = pnl_handle_open_poll(&self->handle, &kind, &self->uv, self->descriptor);
     if (status == 0) {
         self->on_packet = Py_NewRef(on_packet);
-        pnl_handle_open(&self->handle, &kind, &self->uv);
         status = uv_poll_start(&self->uv, UV_READABLE, on_readable);
-    } else if (self->descriptor >= 0) {
-        close(self->descriptor);
     }
     if (status == 0 && pnl_context_capture(&self->context) == 0)
         return (PyObject *)self;

@@ -149,19 +149,15 @@ PyObject *pnl_listener_open(pnl_service *service, PyObject *socket)
         return NULL;
     /* A copy of our own: libuv aborts if a descriptor that it polls is closed behind its back. */
     self->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
-    int status =
-        self->descriptor < 0 ? -errno : uv_poll_init(&loop->uv, &self->uv, self->descriptor);
+    int status = pnl_handle_open_poll(&self->handle, &kind, &self->uv, self->descriptor);
     if (status == 0) {
         self->service = (pnl_service *)Py_NewRef(service);
         self->retry.fire = on_retry;
-        pnl_handle_open(&self->handle, &kind, &self->uv);
         pnl_handle_set_active(&self->handle, true);
         pnl_share_begin(&self->share, loop, self->descriptor);
         if (service->count == 0 && self->share.seat != NULL)
             service->seat = self->share.seat;
         status = uv_poll_start(&self->uv, UV_READABLE, on_readable);
-    } else if (self->descriptor >= 0) {
-        close(self->descriptor);
     }
     if (status == 0)
         return (PyObject *)self;

@@ -165,11 +165,8 @@ static int open_clock(pnl_load *self)
 {
     if ((self->clock = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
         return pnl_raise(pnl_os_error_new(errno, "timerfd_create", NULL, NULL));
-    int status = uv_poll_init(&self->handle.loop->uv, &self->uv, self->clock);
-    if (status < 0) {
-        close(self->clock);
-    } else {
-        pnl_handle_open(&self->handle, &kind, &self->uv);
+    int status = pnl_handle_open_poll(&self->handle, &kind, &self->uv, self->clock);
+    if (status == 0) {
         pnl_handle_set_active(&self->handle, true);
         status = uv_poll_start(&self->uv, UV_READABLE, on_alarm);
     }
