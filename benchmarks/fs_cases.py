@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import workloads
-from benchmarks.launch import node, ours, output_of, python
+from benchmarks.launch import node, ours, python
 from benchmarks.model import QUICK, Case, Peer
 from benchmarks.report import Faster
 
@@ -23,8 +23,7 @@ def per_gibibyte(command, effort):
         with Path(directory, "data").open("wb") as file:
             file.writelines([block] * (1 if effort is QUICK else 1024))
         Path(directory, "receiver").write_text(json.dumps([sys.executable, str(DRAIN)]))
-        plan = json.dumps({"batch": 1, "warm_up": effort.warm_up, "duration": effort.duration})
-        return json.loads(output_of([*command, plan], cwd=directory))["cpu"]
+        return workloads.self_timed(command, effort, directory, 1)["cpu"]
 
 
 def case(name, title, measure, *peers):

@@ -7,9 +7,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.launch import node, ours, output_of
+from benchmarks.launch import node, ours
 from benchmarks.model import QUICK, Case, Peer
 from benchmarks.report import Faster
+from benchmarks.workloads import self_timed
 
 MB = 1_000_000
 LEVEL = Faster(1)
@@ -33,8 +34,7 @@ def per_file(command, effort, *, size, batch=1):
         Path(directory, "facts").write_text(json.dumps(facts))
         if any("gunzip" in word for word in command):
             Path(directory, "text.gz").write_bytes(gzip.compress(text, 6))
-        plan = json.dumps({"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration})
-        return json.loads(output_of([*command, plan], cwd=directory))["cpu"]
+        return self_timed(command, effort, directory, batch)["cpu"]
 
 
 def case(name, title, target=None, **options):

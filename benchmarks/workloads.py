@@ -10,6 +10,12 @@ from pathlib import Path
 from benchmarks.launch import output_of
 
 
+def self_timed(command, effort, directory, batch):
+    """The "wall" and "cpu" seconds that a program built on timing.py or timing.js reports."""
+    plan = json.dumps({"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration})
+    return json.loads(output_of([*command, plan], cwd=directory))
+
+
 def per_operation(command, effort, *, batch, clock="wall", file_size=0):
     """Seconds for one operation of a program built on timing.py or timing.js.
 
@@ -18,8 +24,7 @@ def per_operation(command, effort, *, batch, clock="wall", file_size=0):
     """
     with tempfile.TemporaryDirectory() as directory:
         Path(directory, "data").write_bytes(random.Random(0).randbytes(file_size))
-        plan = json.dumps({"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration})
-        return json.loads(output_of([*command, plan], cwd=directory))[clock]
+        return self_timed(command, effort, directory, batch)[clock]
 
 
 def run_time(command, effort):
