@@ -4,6 +4,7 @@
 #   make test     run the tests (TESTS="tests/test_timers.py -x" selects)
 #   make compat   run CPython's asyncio tests, and asyncio libraries, on our loop
 #   make sanitize run the tests under sanitizers (TESTS and THREAD_TESTS select)
+#   make soak     load both servers for ten minutes, and check that they stay flat (SOAK_SECONDS)
 #   make lint     check style, types and compiler warnings
 #   make format   apply the style
 #   make build    rebuild what changed of the extension
@@ -30,13 +31,16 @@ else
 ADDRESS_TESTS = $(TESTS)
 endif
 
-.PHONY: run test peers sanitize compat lint format build bench notebook outputs clean node26 system
+.PHONY: run test soak peers sanitize compat lint format build bench notebook outputs clean node26 system
 
 run: build
 	$(BIN)/pynodeloop examples/main.py
 
 test: peers
 	$(BIN)/python -m pytest $(or $(TESTS),$(SIDE_BY_SIDE))
+
+soak: peers
+	SOAK_SECONDS=$(or $(SOAK_SECONDS),600) $(BIN)/python -m pytest -s tests/load/test_load_soak.py
 
 sanitize: peers
 	$(if $(ADDRESS_TESTS),$(BIN)/python -m scripts.sanitize address $(ADDRESS_TESTS))

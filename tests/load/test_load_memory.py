@@ -1,43 +1,39 @@
-"""How much `pynodeloop serve` grows, with its defaults, under clients that behave badly."""
+"""How much each server grows, with its defaults, under many clients and under bad ones."""
 
 import contextlib
-import os
-import re
+import resource
 from pathlib import Path
 
 import pytest
-from asgi_support import Program, on_loop, write
+from asgi_support import Program, on_loop
 from raw_http import MIB, Client, post, request, until
+from weighing import descriptors_of, memory_of
 
-APP = """
-    import asyncio
+pytestmark = pytest.mark.measures_memory
 
-    BLOCK = bytes(2**16)
-
-    async def app(scope, receive, send):
-        while (await receive()).get("more_body"):
-            pass
-        if scope["path"] == "/quiet":
-            return await receive()
-        await send({"type": "http.response.start", "status": 200})
-        for _ in range(2**14 if scope["path"] == "/large" else 0):
-            await send({"type": "http.response.body", "body": bytearray(BLOCK), "more_body": True})
-        await send({"type": "http.response.body", "body": b"hello"})
+# The report of a stall, which a loaded machine can cause, would import modules.
+ASGI = """
+import os, sys
+from pynodeloop import asgi
+sys.stdout = open(os.devnull, "w")
+asgi.serve("load_asgi:app", port=0, stall_threshold=30)
 """
+COMMANDS = {"http": ["-m", "pynodeloop", "load_http.py"], "asgi": ["-c", ASGI]}
+CROWD = 10_000
 
 
 class Served:
     def __init__(self, program):
-        self.program, self.root = program, Path(f"/proc/{program.process.pid}")
+        self.program = program
 
     def connect(self):
         return contextlib.closing(Client(("127.0.0.1", self.program.port)))
 
     def resident(self):
-        return int(re.search(r"Rss:\s+(\d+)", (self.root / "smaps_rollup").read_text())[1]) * 1024
+        return memory_of(self.program.process.pid)
 
     def descriptors(self):
-        return len(os.listdir(self.root / "fd"))
+        return descriptors_of(self.program.process.pid)
 
     async def catch_up(self):
         """Each answer takes the server at least one turn."""
@@ -47,22 +43,44 @@ class Served:
 
 
 @pytest.fixture
-def server(tmp_path):
-    write(tmp_path / "main.py", APP)
-    script = "import sys; from pynodeloop import asgi; sys.stdout = open('/dev/null', 'w')"
-    # The report of a stall, which a loaded machine can cause, would import modules.
-    options = "port=0, lifespan='off', stall_threshold=30"
-    program = Program(tmp_path, "-c", f"{script}; asgi.serve('main:app', {options})")
+def descriptors_for_a_crowd():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < CROWD + 500:
+        pytest.skip("the hard limit on open files is too low")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, CROWD + 500), hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.fixture(params=COMMANDS)
+def server(request):
+    program = Program(Path(__file__).parent, *COMMANDS[request.param], env={"PORT": "0"})
     try:
         yield Served(program.ready())
     finally:
         status, output = program.end()
     assert status == 0
     assert "ERROR" not in output
+    assert "Traceback" not in output
 
 
 @on_loop
-@pytest.mark.measures_memory
+async def test_ten_thousand_idle_connections(descriptors_for_a_crowd, server):
+    await server.catch_up()
+    before = server.resident()
+    with contextlib.ExitStack() as stack:
+        for _ in range(CROWD // 100):
+            clients = [stack.enter_context(server.connect()) for _ in range(100)]
+            for client in clients:
+                stack.callback(client.reset)  # so that no port lingers in TIME_WAIT
+                await client.send(request())
+            for client in clients:
+                assert (await client.response()).body == b"/hello"
+        assert server.descriptors() > CROWD
+        assert server.resident() - before < CROWD * 2048
+
+
+@on_loop
 async def test_a_reader_that_stalls_on_a_gibibyte(server):
     await server.catch_up()
     before = server.resident()
@@ -74,7 +92,6 @@ async def test_a_reader_that_stalls_on_a_gibibyte(server):
 
 
 @on_loop
-@pytest.mark.measures_memory
 async def test_a_client_that_pipelines_and_does_not_read(server):
     await server.catch_up()
     before, sent, block = server.resident(), 0, request() * 1000
@@ -90,14 +107,13 @@ async def test_a_client_that_pipelines_and_does_not_read(server):
 
 
 @on_loop
-@pytest.mark.measures_memory
 async def test_many_requests_to_many_paths(server):
     async def ask(thousands):
         for batch in thousands:
             with server.connect() as client:
                 await client.send(b"".join(request(f"/{batch}/{each}") for each in range(1000)))
                 client.half_close()
-                assert (await client.rest()).count(b"hello") == 1000
+                assert (await client.rest()).count(b"\r\n/%d/" % batch) == 1000
 
     await ask(range(3))
     before = server.resident()
@@ -106,7 +122,6 @@ async def test_many_requests_to_many_paths(server):
 
 
 @on_loop
-@pytest.mark.measures_memory
 async def test_many_aborted_requests(server):
     upload = post("/", body=bytes(1000))[:-1]
     messages = [request()[:9], upload, request("/quiet"), request("/large"), request() * 3]
