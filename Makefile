@@ -6,7 +6,7 @@
 #   make sanitize run the tests under sanitizers (TESTS and THREAD_TESTS select)
 #   make soak     load both servers for ten minutes, and check that they stay flat (SOAK_SECONDS)
 #   make lint     check style, types and compiler warnings
-#   make format   apply the style
+#   make format   apply the style, and write the reference and the stubs' docstrings
 #   make build    rebuild what changed of the extension
 #   make bench    compare with the peers (CASES="http_hello pbkdf2" selects; NODE names a Node)
 #   make notebook open the course in JupyterLab (JUPYTER_FLAGS are passed on)
@@ -21,6 +21,9 @@ BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
 # Many tests wait for processes, so three runners suit even two cores.
 SIDE_BY_SIDE = --numprocesses 3 --dist worksteal
+STUBS = pynodeloop._native pynodeloop.fs._functions
+# The stubs leave out what Python code never sees; tests/manual checks that nothing public is.
+STUBTEST_FLAGS = --ignore-missing-stub --ignore-disjoint-bases
 C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
 # A selection of either kind leaves the other out.
@@ -56,16 +59,18 @@ compat: build
 	@$(PYTHON) -m scripts.environment $(VENV) compat
 	$(BIN)/python -m pytest tests/asyncio_compat
 
-lint: system
+lint: build
 	@$(PYTHON) -m scripts.environment $(VENV) lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/stubtest --concise --mypy-config-file pyproject.toml $(STUBTEST_FLAGS) $(STUBS)
 	@echo clang-format --dry-run && $(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/python -m scripts.build --check
 
-format: system
+format: build
 	@$(PYTHON) -m scripts.environment $(VENV) lint
+	$(BIN)/python -m scripts.reference
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format
 	@echo clang-format -i && $(BIN)/clang-format -i $(C_FILES)

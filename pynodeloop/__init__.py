@@ -7,8 +7,10 @@ from ._abort import AbortController, AbortSignal
 from ._errors import AbortError, AggregateError, PromiseRejection, StuckTasksError
 from ._loop import Loop, new_event_loop
 from ._native import (
+    Deferred,
     Immediate,
     Promise,
+    Settled,
     Timeout,
     clear_immediate,
     clear_interval,
@@ -44,12 +46,14 @@ __all__ = [
     "AbortError",
     "AbortSignal",
     "AggregateError",
+    "Deferred",
     "Headers",
     "Immediate",
     "Loop",
     "Promise",
     "PromiseRejection",
     "Response",
+    "Settled",
     "StuckTasksError",
     "Timeout",
     "clear_immediate",

@@ -17,7 +17,9 @@ class AbortSignal(EventEmitter):
 
     def __init__(self) -> None:
         self.aborted = False
+        """Whether it has been aborted."""
         self.reason: Any = None
+        """Why, or None until then."""
         self.set_max_listeners(0)
         # Kept apart from the listeners, so that thousands of operations can each leave in O(1).
         self._operations: dict[object, Callable[[Any], object]] = {}
@@ -103,6 +105,7 @@ class AbortController:
 
     def __init__(self) -> None:
         self.signal = AbortSignal()
+        """The `AbortSignal` to hand to operations."""
 
     def abort(self, reason: object = None) -> None:
         """Abort the signal, unless it is aborted already."""

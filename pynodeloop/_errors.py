@@ -16,6 +16,7 @@ class PromiseRejection(Exception):
     def __init__(self, reason: Any) -> None:
         super().__init__(reason)
         self.reason = reason
+        """The value that stood for the error."""
 
 
 class AggregateError(Exception):
@@ -23,6 +24,7 @@ class AggregateError(Exception):
 
     def __init__(self, errors: Iterable[Any]) -> None:
         self.errors = list(errors)
+        """The reasons, in the order of the promises."""
         super().__init__(self.errors)
 
     def __str__(self) -> str:

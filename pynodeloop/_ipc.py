@@ -82,6 +82,7 @@ class Channel:
         on_closed: Callable[[], object] = lambda: None,
     ) -> None:
         self.connected = True
+        """Whether messages can still be sent."""
         self._owner = owner
         self._encode, self._decode = _make_serializer(serialization)
         self._on_closed = on_closed

@@ -20,12 +20,16 @@ _Place = tuple[str, int]
 
 
 class ActiveHandle(NamedTuple):
-    """Something pending on the loop. `file` and `line` are where it, or its callback, was made."""
+    """Something pending on the loop."""
 
     kind: str
+    """What it is, such as `"Server"` or `"Interval"`."""
     file: str | None
+    """Where it, or its callback, was made."""
     line: int | None
+    """The line in that file."""
     referenced: bool
+    """Whether it keeps the loop alive."""
 
     def __str__(self) -> str:
         return f"{self.kind} at {self.file}:{self.line}" if self.file else self.kind

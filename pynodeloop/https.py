@@ -26,6 +26,7 @@ class Agent(http.Agent):
     def __init__(self, *, max_cached_sessions: int = 100, **options: Any) -> None:
         super().__init__(**{"alpn_protocols": ["http/1.1"], **options})
         self.max_cached_sessions = max_cached_sessions
+        """How many TLS sessions are kept for resuming."""
         self._sessions: OrderedDict[Hashable, bytes] = OrderedDict()
 
     def create_connection(self, **options: Any) -> Socket:

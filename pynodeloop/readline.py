@@ -83,9 +83,13 @@ class Interface(LineReader, Closable):
             raise invalid_type("output", "a Writable", output)
         self._loop = get_loop()
         self.input = input
+        """The stream whose lines it gives."""
         self.output = output
+        """The stream for prompts and questions, or None."""
         self.closed = False
+        """Whether it has closed."""
         self.paused = False
+        """Whether it is holding lines back."""
         self._prompt = _check_text("prompt", prompt)
         self._questions: deque[_Question] = deque()
         self._iterations: weakref.WeakSet[_Iteration] = weakref.WeakSet()

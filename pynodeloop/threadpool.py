@@ -7,33 +7,47 @@ from . import _native
 from ._errors import invalid_value
 from ._native import Promise
 
-__all__ = ["Configuration", "Job", "Stats", "configure", "stats", "submit"]
+__all__ = ["Configuration", "Job", "Scheduling", "Stats", "configure", "stats", "submit"]
 
 _T = TypeVar("_T")
 Scheduling = Literal["fair", "node"]
+"""The type of a scheduling's name, for annotations."""
 
 
 class Job(NamedTuple):
     """A finished job. Its times are milliseconds on the clock of `time.monotonic()`."""
 
     kind: str
+    """What it was, such as `"pbkdf2"`."""
     queued: float
+    """When it was handed to the pool."""
     started: float
+    """When a thread took it."""
     ended: float
-    waited: float  # for a thread, over all of its trips
+    """When it was done."""
+    waited: float
+    """How long it waited for a thread, over all of its trips."""
     thread: str
+    """The thread's name."""
 
 
 class Stats(NamedTuple):
-    """The pool at one moment. `recent` holds the last 256 jobs, in the order that they ended."""
+    """The pool at one moment."""
 
     size: int
+    """The configured size."""
     scheduling: Scheduling
+    """`"fair"` or `"node"`."""
     threads: int
+    """The threads that exist, of every kind."""
     active: int
+    """The jobs that are running."""
     queued: int
+    """The jobs that wait for a thread."""
     completed: int
+    """The jobs that have ended."""
     recent: tuple[Job, ...]
+    """The last 256 of those, in the order that they ended."""
 
 
 def stats() -> Stats:

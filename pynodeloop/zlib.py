@@ -68,7 +68,9 @@ class ZlibError(ValueError):
     def __init__(self, message: str, errno: int) -> None:
         super().__init__(message, errno)
         self.errno = errno
+        """zlib's number for the error."""
         self.code = _CODES[errno]
+        """Its name, such as `"Z_DATA_ERROR"`."""
 
     def __str__(self) -> str:
         return str(self.args[0])

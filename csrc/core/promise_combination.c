@@ -155,8 +155,10 @@ static PyType_Spec member_spec = {
                              {0}},
 };
 
-static PyStructSequence_Field settled_fields[] = {
-    {"status", "'fulfilled' or 'rejected'"}, {"value", NULL}, {"reason", NULL}, {0}};
+static PyStructSequence_Field settled_fields[] = {{"status", "'fulfilled' or 'rejected'."},
+                                                  {"value", "The result, if it was fulfilled."},
+                                                  {"reason", "The error, if it was rejected."},
+                                                  {0}};
 
 static PyStructSequence_Desc settled_description = {
     "pynodeloop.Settled", "One outcome of Promise.all_settled().", settled_fields, 3};

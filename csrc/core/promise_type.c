@@ -215,7 +215,10 @@ static PyType_Spec spec = {
 };
 
 static PyStructSequence_Field deferred_fields[] = {
-    {"promise", NULL}, {"resolve", NULL}, {"reject", NULL}, {0}};
+    {"promise", "The pending promise."},
+    {"resolve", "Fulfils it with a value, or has it follow an awaitable."},
+    {"reject", "Rejects it with a reason."},
+    {0}};
 
 static PyStructSequence_Desc deferred_description = {
     "pynodeloop.Deferred", "A promise and the functions that settle it.", deferred_fields, 3};

@@ -158,8 +158,10 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-static PyStructSequence_Field address_fields[] = {{"address", NULL}, {"family", "4 or 6"}, {0}};
-static PyStructSequence_Field service_fields[] = {{"hostname", NULL}, {"service", NULL}, {0}};
+static PyStructSequence_Field address_fields[] = {
+    {"address", "The IP address."}, {"family", "4 or 6."}, {0}};
+static PyStructSequence_Field service_fields[] = {
+    {"hostname", "The address's name."}, {"service", "The port's name, or else its number."}, {0}};
 
 static PyStructSequence_Desc address_description = {"pynodeloop.dns.LookupAddress",
                                                     "What lookup() finds.", address_fields, 2};

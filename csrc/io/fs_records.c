@@ -26,16 +26,19 @@ typedef struct {
     {                                                                                              \
         return PyBool_FromLong(((typed *)self)->type == bits);                                     \
     }
-#define DECLARE_TEST(name, bits) {"is_" #name, is_##name, METH_NOARGS, "Whether it is a " #name "."},
+#define DECLARE_TEST(name, bits)                                                                   \
+    {"is_" #name, is_##name, METH_NOARGS,                                                          \
+     "is_" #name "($self, /)\n--\n\nWhether it is of this type."},
 
 TYPES(DEFINE_TEST)
 static PyMethodDef type_tests[] = {TYPES(DECLARE_TEST) {0}};
 
-#define NUMBER(name) {#name, T_ULONGLONG, offsetof(stats, stat.st_##name), READONLY, NULL}
-#define TIME(name, field)                                                                          \
-    {#name, get_datetime, NULL, "A datetime in UTC.", (void *)offsetof(stats, stat.field)},        \
-    {#name "_ms", get_milliseconds, NULL, "Since 1970.", (void *)offsetof(stats, stat.field)},     \
-    {#name "_ns", get_nanoseconds, NULL, "Since 1970.", (void *)offsetof(stats, stat.field)}
+#define NUMBER(name, doc) {#name, T_ULONGLONG, offsetof(stats, stat.st_##name), READONLY, doc}
+#define PLACE(field) (void *)offsetof(stats, stat.field)
+#define TIME(name, field, doc)                                                                     \
+    {#name, get_datetime, NULL, doc ", as a datetime in UTC.", PLACE(field)},                      \
+    {#name "_ms", get_milliseconds, NULL, doc ", in milliseconds since 1970.", PLACE(field)},      \
+    {#name "_ns", get_nanoseconds, NULL, doc ", in nanoseconds since 1970.", PLACE(field)}
 /* clang-format on */
 
 PyObject *pnl_stats_new(pnl_state *state, const uv_stat_t *stat)
@@ -96,15 +99,24 @@ static PyObject *stats_repr(stats *self)
 }
 
 static PyMemberDef stats_numbers[] = {
-    NUMBER(dev),  NUMBER(ino),  NUMBER(mode),    NUMBER(nlink),  NUMBER(uid), NUMBER(gid),
-    NUMBER(rdev), NUMBER(size), NUMBER(blksize), NUMBER(blocks), {0},
+    NUMBER(dev, "The device that holds it."),
+    NUMBER(ino, "Its inode's number."),
+    NUMBER(mode, "Its type and permissions, as the S_ constants' bits."),
+    NUMBER(nlink, "How many hard links it has."),
+    NUMBER(uid, "Its owner."),
+    NUMBER(gid, "Its group."),
+    NUMBER(rdev, "The device that it stands for, if it is one."),
+    NUMBER(size, "Its length in bytes."),
+    NUMBER(blksize, "The best size for a read or a write."),
+    NUMBER(blocks, "How many blocks of 512 bytes it takes up."),
+    {0},
 };
 
 static PyGetSetDef stats_times[] = {
-    TIME(atime, st_atim),
-    TIME(mtime, st_mtim),
-    TIME(ctime, st_ctim),
-    TIME(birthtime, st_birthtim),
+    TIME(atime, st_atim, "When it was last read"),
+    TIME(mtime, st_mtim, "When its contents last changed"),
+    TIME(ctime, st_ctim, "When its contents or attributes last changed"),
+    TIME(birthtime, st_birthtim, "When it was made"),
     {0},
 };
 
@@ -170,8 +182,11 @@ static PyType_Spec dirent_spec = {
     .slots = dirent_slots,
 };
 
-static PyStructSequence_Field read_fields[] = {{"bytes_read", NULL}, {"buffer", NULL}, {0}};
-static PyStructSequence_Field write_fields[] = {{"bytes_written", NULL}, {"buffer", NULL}, {0}};
+static PyStructSequence_Field read_fields[] = {{"bytes_read", "How many bytes came; 0 at the end."},
+                                               {"buffer", "What they were read into."},
+                                               {0}};
+static PyStructSequence_Field write_fields[] = {
+    {"bytes_written", "How many bytes were taken."}, {"buffer", "What was given."}, {0}};
 static PyStructSequence_Desc read_result = {"pynodeloop.fs.ReadResult", "What read() gives.",
                                             read_fields, 2};
 static PyStructSequence_Desc write_result = {"pynodeloop.fs.WriteResult", "What write() gives.",

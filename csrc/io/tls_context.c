@@ -161,7 +161,8 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_doc, "Keys and certificates, ready for many connections. See create_secure_context()."},
+    {Py_tp_doc, "SecureContext(min_version, max_version, /)\n--\n\n"
+                "Keys and certificates, ready for many connections. See create_secure_context()."},
     {Py_tp_new, context_new},
     {Py_tp_dealloc, context_dealloc},
     {Py_tp_methods, methods},

@@ -280,7 +280,7 @@ static PyType_Spec spec = {
 };
 
 static PyStructSequence_Field address_fields[] = {
-    {"address", NULL}, {"family", "'IPv4' or 'IPv6'"}, {"port", NULL}, {0}};
+    {"address", "The IP address."}, {"family", "'IPv4' or 'IPv6'."}, {"port", "The port."}, {0}};
 
 static PyStructSequence_Desc address_description = {
     "pynodeloop.net.Address", "One end of an IP connection.", address_fields, 3};

@@ -45,8 +45,11 @@ class Response:
     ) -> None:
         values = message.headers_distinct
         self.status = message.status_code
+        """The HTTP status."""
         self.headers = Headers(values)
+        """The headers, as a read-only mapping that ignores case."""
         self.redirected = redirected
+        """Whether a redirect was followed."""
         self._message = message
         self._place = origin, path
         coding = self.headers["content-encoding"] if "content-encoding" in values else None

@@ -45,6 +45,7 @@ class DefaultFormatter(logging.Formatter):
     ) -> None:
         super().__init__(fmt, datefmt, style)
         self.use_colors = self._is_for_terminal() if use_colors is None else use_colors
+        """Whether it writes colours."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
         """Format a copy with the added fields, so that other handlers do not see them."""

@@ -21,23 +21,33 @@ _JSON_VERSION = 1
 
 
 class Sample(NamedTuple):
-    """One request. Its outcome is "2xx", "non-2xx", "timeout" or "error"."""
+    """One request. Times are milliseconds, from the start of the test."""
 
     start: float
+    """When it began, or at a steady rate when it was due."""
     latency: float
+    """How long it took from then."""
     status: int | None
+    """The response's status, or None without one."""
     outcome: str
+    """`"2xx"`, `"non-2xx"`, `"timeout"` or `"error"`."""
 
 
 class Interval(NamedTuple):
     """A stretch of the test: the requests that ended in it, and the slowest that began in it."""
 
     start: float
+    """When it began."""
     length: float
+    """How long it lasted."""
     ok: int
+    """The responses that were 2xx."""
     non_2xx: int
+    """The other responses."""
     failed: int
+    """The requests without a whole response."""
     slowest: float | None
+    """The longest latency, or None if no request has one."""
 
 
 class Measurements:
@@ -45,22 +55,37 @@ class Measurements:
 
     def __init__(self, plan: Plan, report: dict[str, Any], *, interrupted: bool) -> None:
         self.plan = plan
+        """The options."""
         self.interrupted = interrupted
+        """Whether it was ended early."""
         self.statuses: dict[int, int] = dict(report["statuses"])
+        """The count of responses by status. Redirects are not followed."""
         self.errors: dict[str, int] = dict(report["errors"])
+        """The count of failures by code, such as `"ECONNRESET"` or `"timeout"`."""
         if timeouts := self.statuses.pop(_TIMED_OUT, 0):
             self.errors["timeout"] = timeouts
         self.failed: int = self.statuses.pop(_FAILED, 0) + timeouts
+        """The requests that ended without a whole response."""
         self.responses = sum(self.statuses.values())
+        """The whole responses."""
         self.non_2xx = sum(count for status, count in self.statuses.items() if status // 100 != 2)
+        """The responses that were not 2xx."""
         self.requests = self.responses + self.failed
+        """The requests that ended: `responses` and `failed` together."""
         self.unfinished: int = report["unfinished"]
+        """The requests still open at the end."""
         self.longest_unfinished: float = report["longest_unfinished"] / _NANOSECONDS
+        """How long the oldest of those had waited."""
         self.connections: int = report["connections"]
+        """The connections that were opened."""
         self.bytes_read: int = report["bytes_read"]
+        """All that was received."""
         self.body_bytes: int = report["body_bytes"]
+        """The part of that which was bodies."""
         self.elapsed: float = report["elapsed"] / _NANOSECONDS
+        """The test's length."""
         self.requests_per_second = self.responses / self.elapsed * 1000
+        """The responses in each second of it."""
 
         timed = self.responses + timeouts
         self.min, self.mean, self.max, self.stdev = (
@@ -72,9 +97,11 @@ class Measurements:
                 math.sqrt(report["squared_deviations"] / max(timed - 1, 1)),
             )
         )
+        """The least, the mean and the greatest latency, and its standard deviation; or NaN."""
         self._latencies: list[int] = list(report["latencies"])
         self._ranks: list[int] = list(itertools.accumulate(report["latencies"].values()))
         self.p50, self.p90, self.p99 = map(self.percentile, (50, 90, 99))
+        """The latency that this percentage of the requests kept within, or NaN."""
         self._samples: bytes = report["samples"]
         self._intervals: bytes = report["intervals"]
         self._interval_length: float = report["interval_length"] / _NANOSECONDS

@@ -27,13 +27,21 @@ class Plan:
     """What was asked for. Times are milliseconds, and None means no limit."""
 
     url: str
+    """What is loaded."""
     method: str
+    """The requests' method."""
     concurrency: int
+    """How many requests may be open at a time."""
     requests: int | None
+    """How many to send."""
     duration: float | None
+    """For how long."""
     rate: float | None
+    """How many start each second."""
     keep_alive: bool
+    """Whether a connection is used again."""
     timeout: float
+    """The deadline of each request."""
 
 
 def prepare(

@@ -19,8 +19,11 @@ class Progress(NamedTuple):
     """How far a test has come."""
 
     fraction: float
+    """The share that is done, from 0 to 1."""
     requests: int
+    """The requests that have ended."""
     elapsed: float
+    """The milliseconds since it began."""
 
 
 @contextlib.contextmanager

@@ -65,7 +65,9 @@ class ChildProcess(EventEmitter):
         signal: AbortSignal | None = None,
     ) -> None:
         self.spawnargs = build_argv(command, args, shell)
+        """The command line, as a list."""
         self.spawnfile = self.spawnargs[0]
+        """The program."""
         if argv0 is not None:
             self.spawnargs[0] = to_text(argv0, "argv0")
         self._cwd = "" if cwd is None else to_text(cwd, "cwd")
@@ -79,6 +81,7 @@ class ChildProcess(EventEmitter):
         plumbing = Plumbing("pipe" if stdio is None else stdio)
 
         self.stdio = plumbing.streams
+        """The stream of each descriptor that is a pipe, and None for the others."""
         self._unfinished: set[object] = {"exit"}  # what "close" waits for
         self._at_exit: list[Callable[[], object]] = []
         try:
@@ -94,6 +97,7 @@ class ChildProcess(EventEmitter):
             plumbing.hand_over()
             self._limit(timeout, signal)
         self.stdin, self.stdout, self.stderr = self.stdio[:3]
+        """The stream that leads to this descriptor of the child, or None unless it is a pipe."""
 
     @property
     def connected(self) -> bool:

@@ -17,7 +17,9 @@ class ExecResult(NamedTuple):
     """What a program wrote: text, or bytes if there was no encoding."""
 
     stdout: Any
+    """Its standard output."""
     stderr: Any
+    """Its standard error."""
 
 
 class ExecError(Exception):
@@ -26,10 +28,15 @@ class ExecError(Exception):
     code: int | str | None
     """The status, None after a signal, or `"ERR_CHILD_PROCESS_STDIO_MAXBUFFER"`."""
     signal: str | None
+    """The signal that ended it, or None."""
     killed: bool
+    """Whether we sent it a signal."""
     cmd: str
+    """The command line."""
     stdout: Any
+    """What it had written to stdout."""
     stderr: Any
+    """What it had written to stderr."""
 
 
 class _Output:

@@ -15,7 +15,7 @@ from ..child_process import _LAUNCH
 from ..child_process._command import list_arguments
 from . import _forking
 from ._background import Cluster, start
-from ._forking import OwnWorker, Settings, disconnect, fork, setup_primary, workers
+from ._forking import OwnWorker, Settings, disconnect, fork, setup_primary
 from ._group import Group
 from ._readiness import StartError
 from ._worker import Worker
@@ -49,9 +49,13 @@ is_worker = _primary.exists()
 """Whether this process was started by `fork()`, `start()` or a `Group`."""
 
 is_primary = is_master = not is_worker
+"""Whether this process is no worker."""
 
 worker = OwnWorker() if is_worker else None
 """In a worker, that worker."""
+
+workers = _forking.workers
+"""The living workers that `fork()` started, by their id."""
 
 on = _forking.events.on
 once = _forking.events.once
@@ -60,6 +64,7 @@ setup_master = setup_primary
 
 if TYPE_CHECKING:
     settings: Settings
+    """What `fork()` runs, as `setup_primary()` has left it."""
 else:
 
     def __getattr__(name: str) -> object:

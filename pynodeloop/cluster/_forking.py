@@ -26,14 +26,23 @@ class Settings:
     """What `fork()` runs, and how. None stands for what this process was started with."""
 
     exec: Text | None = None
+    """The script."""
     args: Iterable[Text] | None = None
+    """The script's arguments."""
     exec_argv: Iterable[Text] | None = None
+    """The interpreter's flags."""
     cwd: Text | None = None
+    """The workers' directory."""
     silent: bool = False
+    """Whether their standard streams are pipes, rather than ours."""
     stdio: object = None
+    """As for `child_process.spawn`; it overrides `silent`."""
     serialization: str = "json"
+    """Of messages: `"json"` or `"advanced"`."""
     uid: int | None = None
+    """The user to run as."""
     gid: int | None = None
+    """The group to run as."""
 
 
 events = EventEmitter()

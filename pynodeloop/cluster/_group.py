@@ -133,6 +133,7 @@ class Group(EventEmitter):
         )
         # Only now, so that a refusal changes nothing.
         self.command, self.cwd, self.env = command, cwd, env
+        """What new workers are started with, as `configure` last set it."""
         self._readiness, self._autorestart = readiness, autorestart
         self._kill_signal, self._kill_timeout = killing
         self._restart_delay, self._min_uptime, self._max_restarts = restarting

@@ -15,8 +15,11 @@ class StartError(Exception):
 
     def __init__(self, reason: str, worker: Worker | None = None) -> None:
         self.reason = reason
+        """Why, in one line."""
         self.worker = worker
+        """The worker that failed, if there was one."""
         self.output = "" if worker is None else worker.last_output
+        """The last of what it wrote, where that was piped."""
         super().__init__(f"{reason}\n{self.output}".rstrip())
 
 

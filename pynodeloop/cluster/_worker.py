@@ -51,6 +51,7 @@ class Worker(EventEmitter):
     id: int
     """Counts up from 1, and is never used again."""
     process: ChildProcess
+    """Its `ChildProcess`."""
     instance = 0
     """Its place in a `Group`, which is its `NODE_APP_INSTANCE` and passes to its successor."""
     restarts = 0

@@ -18,7 +18,9 @@ class App(Router):
         super().__init__()
         self._settings = Settings()
         self.locals = Locals()
+        """Values of your own that last as long as the app, by attribute or key."""
         self.mountpath: Path = "/"
+        """The path under which it was mounted."""
 
     def __call__(
         self, req: IncomingMessage, res: ServerResponse, next: Handler | None = None

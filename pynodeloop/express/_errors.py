@@ -42,9 +42,13 @@ class HttpError(Exception):
         if not (isinstance(status, int) and 400 <= status <= 599):
             raise invalid_value("status", "from 400 to 599", status)
         self.status = status
+        """The response's status."""
         self.message = message or reason_of(status)
+        """What went wrong; by default, the status's reason phrase."""
         self.code = code
+        """The cause's name, such as `"LIMIT_UNEXPECTED_FILE"`, or None."""
         self.headers = dict(headers or {})
+        """Headers to send with the response."""
         super().__init__(status, self.message)
 
     def __str__(self) -> str:

@@ -35,11 +35,17 @@ class Request(IncomingMessage):
     """The server's own request object, which takes this class when it enters a router."""
 
     app: Any = None
+    """The app that is handling it."""
     base_url = ""
+    """The path under which the current router was mounted."""
     original_url: str
+    """The URL as it came, before any mount trimmed it."""
     body: Any = None
+    """What a body parser made of the body; until then, None."""
     file: Any = None
+    """The `UploadedFile` that `multipart().single()` took, or None."""
     files: Any = None
+    """The files that `multipart()`'s other forms took, or None."""
 
     if TYPE_CHECKING:
 

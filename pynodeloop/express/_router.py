@@ -46,6 +46,7 @@ class Route:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        """The path that it matches."""
         self._methods: set[str | None] = set()
         self._entries: list[Entry] = []
 
@@ -182,9 +183,10 @@ def _define_method(name: str, method: str | None) -> None:
         added = self.route(path)._add(method, *handlers, before=before)
         return self if handlers else added
 
+    which = "this HTTP" if method else "any"
     for owner, function in (Route, on_route), (Router, on_router):
         function.__name__, function.__qualname__ = name, f"{owner.__name__}.{name}"
-        function.__doc__ = f"Add handlers for {method or 'any method'}, or decorate one."
+        function.__doc__ = f"Add handlers for {which} method, or decorate one."
         setattr(owner, name, function)
 
 

@@ -25,11 +25,17 @@ class UploadedFile:
     """
 
     field_name: str
+    """The form's field."""
     original_name: str
+    """The name that the client gave it, less any directory."""
     mimetype: str
+    """The type that the client claimed."""
     size: int = 0
+    """Its length in bytes."""
     path: str | None = None
+    """Where it is on disk, or None without a `dest`."""
     buffer: bytes | None = field(default=None, repr=False)
+    """Its contents, or None with a `dest`."""
 
 
 @dataclass(frozen=True)

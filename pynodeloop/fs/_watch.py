@@ -21,7 +21,9 @@ class WatchEvent(NamedTuple):
     """One change, as `async for` gives it."""
 
     event_type: str
+    """`"rename"` or `"change"`."""
     filename: Any
+    """The name, relative to the watched path."""
 
 
 class _Watch:

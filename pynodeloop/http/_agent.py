@@ -42,6 +42,7 @@ class Agent:
     """
 
     protocol = "http:"
+    """The scheme of the URLs that it serves, with its colon."""
 
     def __init__(
         self,
@@ -53,9 +54,13 @@ class Agent:
         **options: Any,
     ) -> None:
         self.keep_alive = keep_alive
+        """Whether connections are kept between requests."""
         self.max_sockets = _at_least(1, "max_sockets", max_sockets)
+        """The most sockets in one pool."""
         self.max_free_sockets = _at_least(0, "max_free_sockets", max_free_sockets)
+        """The most idle sockets in one pool."""
         self.idle_timeout = _at_least(0, "idle_timeout", idle_timeout)
+        """How many milliseconds an idle socket is kept."""
         if "timeout" in options:
             raise TypeError("an Agent has idle_timeout; timeout is an option of a request")
         self._options = options

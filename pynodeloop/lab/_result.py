@@ -19,8 +19,11 @@ class Result:
         self, name: str, data: list[Row], finding: str, draw: Callable[[list[Row]], "Figure"]
     ) -> None:
         self.name = name
+        """The experiment's name."""
         self.data = data
+        """The measurements, a dict for each row. A column's name ends in its unit."""
         self.finding = finding
+        """One sentence, worked out from this run's data."""
         self._draw = draw
 
     def frame(self) -> "DataFrame":

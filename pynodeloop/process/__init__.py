@@ -104,12 +104,19 @@ if TYPE_CHECKING:
     from .._ipc import Channel
 
     channel: Channel | None
+    """The channel to the parent, or None."""
     connected: bool
+    """Whether messages can be sent to the parent."""
     pid: int
+    """This process's id."""
     ppid: int
+    """Its parent's id."""
     stdin: StandardInput
+    """Standard input, as a readable stream."""
     stdout: StandardOutput
+    """Standard output, as a writable stream."""
     stderr: StandardOutput
+    """Standard error, as a writable stream."""
 else:
 
     def __getattr__(name: str) -> object:

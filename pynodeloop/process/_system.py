@@ -14,19 +14,25 @@ _LARGEST_PID = 2**31 - 1
 
 
 class MemoryUsage(NamedTuple):
-    """Bytes: resident now, resident at most, and the private data mapped and resident."""
+    """The process's memory, in bytes."""
 
     rss: int
+    """Resident now."""
     peak_rss: int
+    """Resident at most."""
     heap_total: int
+    """The private data that is mapped."""
     heap_used: int
+    """The private data that is resident."""
 
 
 class CpuUsage(NamedTuple):
     """Microseconds of CPU time, over all threads."""
 
     user: int
+    """Spent in the program."""
     system: int
+    """Spent in the kernel on its behalf."""
 
 
 def _check_pair(previous: object, source: str) -> None:

@@ -48,6 +48,7 @@ class Harness:
 
     def __init__(self, *, as_guest: bool = False) -> None:
         self.loop = Loop()
+        """The test's own loop."""
         self._as_guest = as_guest
         self._reported: list[BaseException] = []
         self.loop.set_exception_handler(self._note_report)

@@ -16,21 +16,32 @@ class Cipher(NamedTuple):
     """A cipher suite."""
 
     name: str
+    """OpenSSL's name for it."""
     standard_name: str
+    """The name that the RFCs have."""
     version: str
+    """The earliest version of TLS that has it."""
 
 
 class Certificate(NamedTuple):
     """A peer's certificate. In `subject` and `issuer`, a part that is repeated is a list."""
 
     subject: dict[str, str | list[str]]
+    """Whom it names, by parts such as `"CN"`."""
     issuer: dict[str, str | list[str]]
+    """Who signed it, likewise."""
     subjectaltname: str
+    """The names and addresses that it is valid for, as one text."""
     valid_from: datetime.datetime
+    """When it becomes valid."""
     valid_to: datetime.datetime
+    """When it expires."""
     serial_number: str
+    """Its serial number, in hexadecimal."""
     fingerprint256: str
+    """Its SHA-256 digest, in hexadecimal with colons."""
     raw: bytes
+    """All of it, as DER."""
 
 
 def _as_dict(parts: list[tuple[str, bytes]]) -> dict[str, str | list[str]]:

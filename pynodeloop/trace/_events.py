@@ -18,20 +18,36 @@ class Event(NamedTuple):
     """Something that took time. Times are milliseconds since the recording began."""
 
     kind: Kind
+    """`"phase"`, `"wait"` (the loop is idle), `"callback"`, `"job"` or `"request"`."""
     name: str
+    """Which one. A task's step is named by its coroutine."""
     thread: str
+    """`"loop"`, or a job's `"pool-1"`, `"file-1"` or `"dns-1"`."""
     start: float
+    """When it began."""
     end: float
+    """When it ended."""
     duration: float
+    """How long it took."""
     queued: float | None
+    """When a job began to wait for a thread."""
     turn: int
+    """The loop's turn."""
     file: str | None
+    """Where a callback is defined, or where a coroutine resumed."""
     line: int | None
+    """The line in that file."""
     scheduled_by: str | None
+    """`"timer"`, `"immediate"`, `"tick"`, `"microtask"`, `"asyncio"`, `"request"`, `"I/O"`,
+    `"close"`, `"script"`, or the kind of job whose result it is."""
     scheduled_in: str | None
+    """The function that scheduled a callback during the recording."""
     scheduled_at: str | None
+    """The `"file:line"` that did so."""
     route: str | None
+    """The request, as `"GET /path"`, for it and for all that it scheduled."""
     status: int | None
+    """The request's status, if one was sent."""
 
 
 class Subject(NamedTuple):

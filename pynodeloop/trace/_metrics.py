@@ -47,23 +47,41 @@ class Metrics:
     """
 
     elapsed: float
+    """How long the loop ran."""
     utilization: float
+    """The share of that time in which it worked, from 0 to 1."""
     delay_p50: float
+    """The median delay."""
     delay_p90: float
+    """The delay's 90th percentile."""
     delay_p99: float
+    """The delay's 99th percentile."""
     delay_max: float
+    """The longest delay."""
     turns: int
+    """The turns that it took."""
     handles: int
+    """The handles, timers and jobs that keep the loop alive now."""
     pool_size: int
+    """The size of the process's pool."""
     pool_active: int
+    """The pool's jobs that are running now."""
     pool_queued: int
+    """The pool's jobs that wait for a thread now."""
     pool_jobs: int
+    """The jobs that the pool did for this loop."""
     pool_wait_p50: float
+    """Their median wait for a thread."""
     pool_wait_p99: float
+    """That wait's 99th percentile."""
     pool_wait_max: float
+    """The longest such wait."""
     requests: int
+    """The requests received."""
     requests_active: int
+    """The requests being served now."""
     requests_failed: int
+    """The requests answered with 5xx."""
     _reading: _Reading = field(repr=False, compare=False)
 
     def as_dict(self) -> dict[str, float]:

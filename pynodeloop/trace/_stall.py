@@ -33,22 +33,27 @@ _EXPLANATIONS: dict[Cause, str] = {
 
 @dataclass(frozen=True)
 class Stall:
-    """A time for which the loop could do nothing else.
-
-    `function`, `file` and `line` are the innermost of the user's code, or None if none ran. Where
-    Python let nobody look until afterwards, they are the best guess and `approximate` is set.
-    `callback` is what the loop had called, and `stack` runs from there inwards.
-    """
+    """A time for which the loop could do nothing else. Its place is None if none is yours."""
 
     duration: float
+    """How long it lasted, in milliseconds."""
     cause: Cause
+    """`"python"` (computing), `"blocking"` (a call that waits, or works without the GIL),
+    `"collector"`, or `"gil"` (another thread held it)."""
     function: str | None
+    """Where most of the time went: the innermost of your own code, rather than a library's."""
     file: str | None
+    """That function's file."""
     line: int | None
+    """The line in it."""
     approximate: bool
+    """Whether the line is a best guess, and the message says "near" rather than "at"."""
     callback: str | None
+    """What the loop had called."""
     route: str | None
+    """The request being served, also after an `await` and in tasks that its handler made."""
     stack: StackSummary
+    """The frames from the callback inwards."""
 
     def __str__(self) -> str:
         text = f"the loop was stalled for {self.duration:,.0f} ms by {_EXPLANATIONS[self.cause]}"

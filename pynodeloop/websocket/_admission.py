@@ -24,8 +24,11 @@ class ClientInfo(NamedTuple):
     """What `verify_client` is told about a request."""
 
     origin: str | None
+    """The `Origin` header, which browsers send."""
     secure: bool
+    """Whether the connection has TLS."""
     req: IncomingMessage
+    """The request."""
 
 
 class Accepted(WebSocket):

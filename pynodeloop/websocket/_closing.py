@@ -17,7 +17,9 @@ class ProtocolError(ConnectionError):
     def __init__(self, message: str, close_code: int = 1002, code: str = "") -> None:
         super().__init__(message)
         self.close_code = close_code
+        """The code of the close frame that the peer is sent."""
         self.code = code
+        """The name that npm's `ws` has for the error."""
 
 
 def _may_be_sent(code: int) -> bool:

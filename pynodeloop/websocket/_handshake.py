@@ -27,7 +27,9 @@ class HandshakeError(ConnectionError):
     ) -> None:
         super().__init__(message)
         self.status_code = status_code
+        """The response's status, or 0 if none came."""
         self.headers = dict(headers or {})
+        """The response's headers."""
 
 
 def generate_key() -> str:

@@ -47,6 +47,7 @@ class WebSocketServer(EventEmitter):
         if handle_protocols is not None:
             _native.check_callback(handle_protocols, "handle_protocols", 2, "(protocols, req)")
         self.path = path
+        """The only path that it serves, or None for any."""
         self._clients: set[WebSocket] = set()
         self._leave_shutdown: Callable[[], None] = lambda: None
         self._settings = Settings(max_payload, close_timeout, auto_pong)

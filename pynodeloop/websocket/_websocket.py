@@ -50,9 +50,13 @@ class WebSocket(EventEmitter):
 
     def _set_up(self, settings: Settings, url: str | None) -> None:
         self.url = url
+        """What a client connects to."""
         self.protocol = ""
+        """The subprotocol that was agreed, or an empty string."""
         self.close_code: int | None = None
+        """The code of the `"close"` event, and None until then."""
         self.close_reason = ""
+        """The reason that the peer gave for closing."""
         self._settings = settings
         self._connection: Connection | None = None
         self._inbox = Inbox(self)

@@ -24,9 +24,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     is_main_thread: bool
+    """Whether this code runs outside any worker."""
     parent_port: ParentPort | None
+    """A worker's line to its parent. None in the main program."""
     thread_id: int
+    """The system's number for this worker's process or thread. 0 in the main program."""
     worker_data: Any
+    """A copy of what this worker was started with. None in the main program."""
 else:
 
     def __getattr__(name: str) -> Any:

@@ -97,7 +97,7 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef properties[] = {
     {"status_message", (getter)get_status_message, NULL, "The reason phrase.", NULL},
-    {"socket", (getter)get_socket, NULL, "The net.Socket that it came on.", NULL},
+    {"socket", (getter)get_socket, NULL, "The connection's net.Socket.", NULL},
     {0},
 };
 

@@ -268,8 +268,9 @@ static PyObject *create(PyObject *module, PyObject *args)
 
 static PyMethodDef methods[] = {
     {"flush", PNL_METHOD(zlib_flush), PNL_FASTCALL,
-     "flush($self, kind=Z_FULL_FLUSH, callback=None)\n--\n\n"
-     "Put out all that has been written so far, in a form that can be decompressed."},
+     "flush($self, kind=None, callback=None)\n--\n\n"
+     "Put out all that has been written so far, in a form that can be decompressed. "
+     "The default kind is Z_FULL_FLUSH."},
     {0},
 };
 
