@@ -8,17 +8,22 @@
 #   make lint     check style, types and compiler warnings
 #   make format   apply the style, and write the reference and the stubs' docstrings
 #   make build    rebuild what changed of the extension
-#   make bench    compare with the peers (CASES="http_hello pbkdf2" selects; NODE names a Node)
+#   make bench    compare with the peers on CPython 3.14 (CASES="http_hello pbkdf2" selects;
+#                 PYTHON, NODE and BUN name others)
 #   make notebook open the course in JupyterLab (JUPYTER_FLAGS are passed on)
 #   make outputs  run the notebooks in place and draw the README's chart, on a quiet machine
 #   make clean    remove what was compiled
 #
 # Another interpreter: make test PYTHON=python3.14 VENV=.venv-3.14
 
+PYTHON_3_14 = .tools/python3.14/bin/python
+BENCH_PYTHON := $(or $(PYTHON),$(PYTHON_3_14))
+BENCH_VENV := $(or $(VENV),.venv-bench$(if $(PYTHON),-$(shell $(PYTHON) -V | cut -d' ' -f2)))
 VENV ?= .venv
 PYTHON ?= $(firstword $(wildcard $(VENV)/bin/python) python3)
 BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
+CONDA_BUN = .tools/bun/bin/bun
 # Many tests wait for processes, so three runners suit even two cores.
 SIDE_BY_SIDE = --numprocesses 3 --dist worksteal
 STUBS = pynodeloop._native pynodeloop.fs._functions
@@ -80,11 +85,17 @@ build: system
 	@$(BIN)/python -m scripts.build
 	@$(BIN)/python -m compileall -q pynodeloop
 
-bench: build $(if $(NODE),,node26)
-	@$(PYTHON) -m scripts.system bench
-	@$(PYTHON) -m scripts.environment $(VENV) bench
-	@$(PYTHON) -m scripts.npm
-	NODE="$(or $(NODE),$(CURDIR)/$(NODE_26))" $(BIN)/python -m benchmarks $(CASES)
+# The newer loops and Bun do not exist everywhere. The table names a peer that is missing.
+bench: $(if $(NODE),,node26) $(filter $(PYTHON_3_14),$(BENCH_PYTHON))
+	@$(MAKE) --no-print-directory build PYTHON=$(BENCH_PYTHON) VENV=$(BENCH_VENV)
+	@$(BENCH_PYTHON) -m scripts.system bench
+	@$(BENCH_PYTHON) -m scripts.environment $(BENCH_VENV) bench
+	@$(BENCH_PYTHON) -m scripts.npm
+	@for loop in rsloop zuvloop; do $(BENCH_VENV)/bin/pip install -q --disable-pip-version-check \
+		--only-binary :all: $$loop || echo "$$loop is left out." >&2; done
+	@$(if $(BUN),,$(MAKE) --silent $(CONDA_BUN) || echo "Bun is left out." >&2)
+	NODE="$(or $(NODE),$(CURDIR)/$(NODE_26))" BUN="$(or $(BUN),$(CURDIR)/$(CONDA_BUN))" \
+		$(BENCH_VENV)/bin/python -m benchmarks $(CASES)
 
 notebook: build
 	@$(PYTHON) -m scripts.environment $(VENV) notebook
@@ -106,7 +117,16 @@ system:
 
 node26: $(NODE_26)
 
+# $(call conda,PACKAGE,VARIABLE) installs the target, for which the variable may name another.
+conda = @command -v micromamba >/dev/null || \
+	{ echo "$(1) comes through micromamba. Install that, or set $(2)=..." >&2; exit 1; }; \
+	micromamba create --yes --quiet --prefix "$(abspath $(@D)/..)" --channel conda-forge $(1)
+
 $(NODE_26):
-	@command -v micromamba >/dev/null || \
-		{ echo "Node 26 comes through micromamba. Install that, or set NODE=..." >&2; exit 1; }
-	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node26" --channel conda-forge nodejs=26
+	$(call conda,nodejs=26,NODE)
+
+$(PYTHON_3_14):
+	$(call conda,python=3.14,PYTHON)
+
+$(CONDA_BUN):
+	$(call conda,bun,BUN)

@@ -1,14 +1,15 @@
 """Runs each case here and on its peers in alternation, and prints one Markdown table."""
 
 import argparse
+import resource
 import sys
-from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+import time
+from pathlib import Path
 
-from benchmarks import launch, report
+from benchmarks import launch, saved, table
 from benchmarks.cases import CASES
 from benchmarks.model import FULL, LONG, OURS, QUICK, BenchmarkError
+from benchmarks.sampling import sample_all
 
 
 def parse_arguments():
@@ -19,10 +20,12 @@ def parse_arguments():
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="a case, or the start of several")
-    parser.add_argument("--rounds", type=int, help=f"turns for each program ({FULL.rounds})")
+    parser.add_argument("--rounds", type=int, help=f"turns for each program (up to {FULL.rounds})")
+    parser.add_argument("--peers", action="store_true", help="show every peer, and the floors")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also save the results")
     for flag, effort, purpose in [
         ("--quick", QUICK, "only show that the cases run"),
-        ("--long", LONG, "warm up and measure for seconds, in five rounds"),
+        ("--long", LONG, "warm up for longer, and take more and longer turns"),
     ]:
         parser.add_argument(flag, dest="effort", action="store_const", const=effort, help=purpose)
     arguments = parser.parse_args()
@@ -40,44 +43,32 @@ def select(names):
     return [c for c in CASES if not names or c.name in names or c.name.startswith(prefixes)]
 
 
-def figures(case, program, effort):
-    while True:
-        result = case.measure(program(), effort)
-        yield from result if isinstance(result, Iterator) else [result]
-
-
-def sample(case, effort, rounds):
-    """Each program's figures. Every round starts with a different one, so drift favours none."""
-    programs = {OURS: case.ours} | {peer.name: peer.program for peer in case.peers}
-    samples, order = {name: [] for name in programs}, deque(programs)
-    with ExitStack() as stack:
-        sources = {
-            name: stack.enter_context(closing(figures(case, program, effort)))
-            for name, program in programs.items()
-        }
-        for _ in range(rounds):
-            for name in order:
-                samples[name].append(next(sources[name]))
-            order.rotate(-1)
-    return samples
+def compare(cases, effort, arguments):
+    """Returns our own failures. A peer's is only named."""
+    setting, results, began = launch.describe_setting(), [], time.monotonic()
+    print(table.head())
+    for case, outcome in sample_all(cases, effort, arguments.rounds):
+        print(*map(table.line, table.rows(case, outcome, arguments.peers)), sep="\n", flush=True)
+        results.append((case, outcome))
+        if arguments.json:  # now, so that an interrupted run loses nothing
+            saved.save(arguments.json, setting, effort is QUICK, results)
+    print(f"\n{table.LEGEND}\n{table.tally(results)}\n{setting}")
+    print(f"It took {time.monotonic() - began:.0f} s.")
+    for case, outcome in results:
+        for name, reason in outcome.failures.items():
+            print(f"{case.name}: {name} failed: {reason}", file=sys.stderr)
+    return [case.name for case, outcome in results if OURS in outcome.failures]
 
 
 def main():
     arguments = parse_arguments()
     effort = arguments.effort or FULL
-    setting = launch.describe_setting()
-    failures = []
-    print(report.HEAD)
-    for case in select(arguments.names):
-        rounds = arguments.rounds or (1 if case.is_slow else effort.rounds)
-        try:
-            print(report.table(report.rows(case, sample(case, effort, rounds))), flush=True)
-        except BenchmarkError as error:  # the other cases' figures are still worth having
-            failures.append(f"{case.name} failed: {error}")
-    print(f"\n{report.LEGEND}\nRounds: {arguments.rounds or effort.rounds}. {setting}")
+    _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))  # every program inherits it
+    failed = compare(select(arguments.names), effort, arguments)
     if effort is QUICK:
         print("These figures come from --quick, without a warm-up: do not compare them.")
-    return "\n".join(failures) or None
+    return f"Failed: {', '.join(failed)}" if failed else None
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks import express_cases, servers, websocket_cases, workloads
 from benchmarks.launch import libuv, python
-from benchmarks.model import FLOOR, Case, Peer
+from benchmarks.model import FLOOR, Baseline, Case, Peer
 from benchmarks.report import AtMost, Faster, SmallerShare
 
 ALONE = "FastAPI with no server"
@@ -26,7 +26,7 @@ def fastapi_case(name, title, body, expected):
         request = {"path": "/", "expected": expected, "posts": bool(body), "express": False}
         return express_cases.cpu_per_request(command, effort, **request)
 
-    alone = Peer(ALONE, python("asgi_server.py", "alone", "fastapi", body))
+    alone = Baseline(ALONE, python("asgi_server.py", "alone", "fastapi", body))
     served = case(f"fastapi_{name}", title, measure, "fastapi", SmallerShare(2), alone)
     return replace(served, floor=ALONE)
 
@@ -34,7 +34,7 @@ def fastapi_case(name, title, body, expected):
 # fmt: off
 ASGI_CASES = [
     case("raw", "server CPU for a request to a raw ASGI app", servers.cpu_per_request, "raw",
-         Faster(2), Peer(FLOOR, libuv("hello.c"))),
+         Faster(2), Baseline(FLOOR, libuv("hello.c"))),
     case("access_log", "the same, with the access log", servers.cpu_per_request, "raw log",
          Faster(2)),
     fastapi_case("hello", "a FastAPI hello", "", b'{"hello":"world"}'),

@@ -3,18 +3,17 @@
 from functools import partial
 
 from benchmarks import workloads
-from benchmarks.launch import python
-from benchmarks.model import Case, Peer
+from benchmarks.launch import loop_peers, python
+from benchmarks.model import Case
 from benchmarks.report import Faster
 
 
-def case(name, title, program, batch, times=1):
-    def on(module):
-        return python("asyncio_work.py", module, *program.split())
-
+def case(name, title, program, batch, times=1, remains=""):
+    script, arguments = "asyncio_work.py", program.split()
     measure = partial(workloads.per_operation, batch=batch, clock="cpu")
-    peer = Peer("uvloop", on("uvloop"), Faster(times))
-    return Case(f"asyncio_{name}", title, measure, on("pynodeloop"), [peer])
+    peers = loop_peers(script, *arguments, target=Faster(times))
+    ours = python(script, "pynodeloop", *arguments)
+    return Case(f"asyncio_{name}", title, measure, ours, peers, remains=remains)
 
 
 # fmt: off

@@ -12,10 +12,10 @@ from benchmarks.cluster_cases import CLUSTER_CASES
 from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
 from benchmarks.guest_cases import GUEST_CASES
-from benchmarks.launch import libuv, node, ours, python
+from benchmarks.launch import bun, libuv, node, ours, python
 from benchmarks.load_cases import LOAD_CASES
 from benchmarks.manager_cases import MANAGER_CASES
-from benchmarks.model import FLOOR, Case, Peer
+from benchmarks.model import FLOOR, Baseline, Case, Peer
 from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
 from benchmarks.stdio_cases import STDIO_CASES
@@ -28,29 +28,32 @@ KIB = 1024
 MIB = 1024 * KIB
 TWICE = Faster(2)
 
-BARE_CALL = Peer("a bare Python call", python("bare_call.py", "call"), WithinMargin(100e-9))
-BARE_CALL_AND_STREAM = Peer(BARE_CALL.name, BARE_CALL.program, WithinMargin(300e-9))
+BARE_CALL = Baseline("a bare Python call", python("bare_call.py", "call"), WithinMargin(100e-9))
+BARE_CALL_AND_STREAM = Baseline(BARE_CALL.name, BARE_CALL.program, WithinMargin(300e-9))
 PYEE = Peer("pyee", python("pyee_emit.py", "emit"))
 AIOFILES = Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"))
 UVICORN = Peer("uvicorn", python("uvicorn_hello.py"))
 
 
-def server(name, title, measure, target=None, *peers, handler="plain", unit="s"):
+def server(name, title, measure, target=None, *peers, handler="plain", **options):
     """A case on the hello server."""
-    peer = Peer("Node", node("hello.js", handler), target)
-    return Case(name, title, measure, ours("hello.py", handler), [peer, *peers], unit)
+    scripts = [
+        Peer("Node", node("hello.js", handler), target),
+        Peer("Bun", bun("hello.js", handler)),
+    ]
+    return Case(name, title, measure, ours("hello.py", handler), [*scripts, *peers], **options)
 
 
 def floor(target=None):
-    return Peer(FLOOR, libuv("hello.c"), target)
+    return Baseline(FLOOR, libuv("hello.c"), target)
 
 
-def workload(name, title, program, target=None, *peers, batch=100_000, **options):
+def workload(name, title, program, target=None, *peers, batch=100_000, remains="", **options):
     """`program` is "STEM FUNCTION ARGS": both STEM.py and STEM.js have that function."""
     stem, *args = program.split()
     measure = partial(workloads.per_operation, batch=batch, **options)
     peer = Peer("Node", node(f"{stem}.js", *args), target)
-    return Case(name, title, measure, ours(f"{stem}.py", *args), [peer, *peers])
+    return Case(name, title, measure, ours(f"{stem}.py", *args), [peer, *peers], remains=remains)
 
 
 def file(name, title, function, size, target=None, *peers):
@@ -145,6 +148,7 @@ CASES = [
            servers.memory_after_load, AtMost(25 * MIB), UVICORN, unit="B"),
     server("idle_cpu", "an idle server's CPU, each second", servers.idle_cpu, AtMost(0), UVICORN),
     Case("start_up", "start, run one immediate and exit", workloads.run_time, ours("start_up.py"),
-         [Peer("Node", node("start_up.js")), Peer("an empty Python script", python("empty.py"))]),
+         [Peer("Node", node("start_up.js")),
+          Baseline("an empty Python script", python("empty.py"))]),
 ]
 # fmt: on

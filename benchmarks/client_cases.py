@@ -8,11 +8,11 @@ from benchmarks.model import Case, Peer
 from benchmarks.report import Faster
 
 
-def cpu_per_request(command, effort):
+def cpu_per_request(command, effort, *, batch=500):
     """Seconds of the client's CPU. It checks the status and the body of every response."""
     with servers.serving(ours("hello.py", "plain")()) as server:
-        longer = replace(effort, warm_up=5 * effort.warm_up)  # for Node's compiler
-        return workloads.per_operation([*command, server.url], longer, batch=2000, clock="cpu")
+        longer = replace(effort, warm_up=3 * effort.warm_up)  # for Node's compiler
+        yield from workloads.per_operation([*command, server.url], longer, batch=batch, clock="cpu")
 
 
 def case(name, title, function, connections):

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from benchmarks import wrk
 from benchmarks.launch import node, ours
-from benchmarks.model import Case, Peer
-from benchmarks.network_cases import cpu_under_wrk
+from benchmarks.model import Baseline, Case, Peer
 from benchmarks.report import AtMost, Faster
 from benchmarks.servers import Server, ask, serving
 
@@ -42,15 +41,17 @@ def cpu_per_connection(command, effort):
     with clustered(command) as server:
         with server.connect() as connection:
             ask(connection)
-        yield from cpu_under_wrk(server, effort, server.url, 'wrk.headers["Connection"] = "close"')
+        yield from server.cpu_under_wrk(effort, lua='wrk.headers["Connection"] = "close"')
 
 
 def time_per_request(command, effort):
-    with clustered(command) as server:
+    with clustered(command) as server, wrk.paused(server.url) as load:
+        load(0)
         while True:
-            summary = wrk.load(server.url, 2 * effort.load)
-            yield summary.seconds / summary.responses
-            time.sleep(0.1)  # for the requests that wrk left behind
+            server.settle()
+            started, count = time.perf_counter(), load(2 * effort.load)
+            server.settle()
+            yield (time.perf_counter() - started) / count
 
 
 ROUND_ROBIN = node("clustered.js", "2")
@@ -77,6 +78,6 @@ CLUSTER_CASES = [
         "time for a request that computes in Python, with two workers",
         time_per_request,
         ours("clustered.py", "2", ROUNDS),
-        [Peer("one worker", ours("clustered.py", "1", ROUNDS), Faster(1.8))],
+        [Baseline("one worker", ours("clustered.py", "1", ROUNDS), Faster(1.8))],
     ),
 ]

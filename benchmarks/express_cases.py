@@ -32,24 +32,24 @@ def check(server, path, posts, expected, express):
 
 
 def cpu_per_request(
-    command, effort, *, path, expected=None, posts=False, file_size=0, express=True
+    command,
+    effort,
+    *,
+    path,
+    expected=None,
+    posts=False,
+    file_size=0,
+    express=True,
+    connections=wrk.CONNECTIONS,
 ):
     content = random.Random(0).randbytes(file_size)
     expected = expected or content
-    is_large = file_size > 2**20
+    options = {"connections": 4 if file_size > 2**20 else connections, "lua": POSTING * posts}
     with tempfile.TemporaryDirectory() as folder, servers.serving([*command, folder]) as server:
-
-        def load(seconds):
-            """The parts of large responses that wrk left count too."""
-            options = {"connections": 4 if is_large else wrk.CONNECTIONS, "lua": POSTING * posts}
-            summary = wrk.load(server.url + path[1:], seconds, **options)
-            if summary.responses * len(expected) > summary.bytes:
-                raise BenchmarkError(f"wrong responses under load: {summary}")
-            return summary.bytes / file_size if is_large else summary.responses
-
         Path(folder, "file.bin").write_bytes(content)
         check(server, path, posts, expected, express)
-        yield from server.cpu_for_each(effort, load)
+        url = server.url + path[1:]
+        yield from server.cpu_under_wrk(effort, url, at_least=len(expected), **options)
 
 
 def case(name, title, app, **request):

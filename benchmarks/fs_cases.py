@@ -1,7 +1,6 @@
 """The cases of many file operations at once, and of files as streams."""
 
 import json
-import random
 import sys
 import tempfile
 from functools import partial
@@ -16,14 +15,12 @@ MIB = 2**20
 DRAIN = Path(__file__).parent / "programs" / "python" / "drain.py"
 
 
-def per_gibibyte(command, effort):
+def per_gibibyte(command, effort, *, size=1024 * MIB):
     """CPU seconds for one pass over `data`. `receiver` holds a command that empties a socket."""
-    block = random.Random(0).randbytes(MIB)
     with tempfile.TemporaryDirectory() as directory:
-        with Path(directory, "data").open("wb") as file:
-            file.writelines([block] * (1 if effort is QUICK else 1024))
+        workloads.write_data(Path(directory, "data"), MIB if effort is QUICK else size)
         Path(directory, "receiver").write_text(json.dumps([sys.executable, str(DRAIN)]))
-        return workloads.self_timed(command, effort, directory, 1)["cpu"]
+        yield from workloads.self_timed(command, effort, directory, 1, "cpu")
 
 
 def case(name, title, measure, *peers):

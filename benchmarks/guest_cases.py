@@ -4,12 +4,12 @@ from functools import partial
 
 from benchmarks import servers, workloads
 from benchmarks.launch import ours, output_of, python
-from benchmarks.model import Case, Peer
+from benchmarks.model import Baseline, Case, Peer
 from benchmarks.report import AtMost, Faster
 
 
 def lateness(command, effort):
-    return float(output_of([*command, str(effort.duration)]))
+    return float(output_of([*command, str(5 * effort.duration)]))
 
 
 GUEST_CASES = [
@@ -34,7 +34,7 @@ GUEST_CASES = [
         python("guest_hello.py", "plain"),
         [
             Peer("uvicorn", python("uvicorn_hello.py"), Faster(2)),
-            Peer("itself, with no host", ours("hello.py", "plain")),
+            Baseline("itself, with no host", ours("hello.py", "plain")),
         ],
     ),
 ]

@@ -4,25 +4,22 @@ import ssl
 import tempfile
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import wrk
-from benchmarks.launch import libuv, node, ours, python
-from benchmarks.model import FLOOR, Case, Peer
+from benchmarks.launch import bun, libuv, loop_peers, node, ours
+from benchmarks.model import FLOOR, Baseline, Case, Peer
 from benchmarks.report import FLOOR_MARGIN, Faster, WithinFactor
 from benchmarks.servers import ask, serving
 
 ECHO_SCRIPT = Path(__file__).with_name("echo.lua")
 
 
-def cpu_under_wrk(server, effort, url, lua=""):
-    return server.cpu_for_each(effort, lambda seconds: wrk.load(url, seconds, lua=lua).responses)
-
-
-def cpu_per_echo(command, effort):
+def cpu_per_echo(command, effort, *, connections=wrk.CONNECTIONS):
     with serving(command) as server:
-        yield from cpu_under_wrk(server, effort, server.url, ECHO_SCRIPT.read_text())
+        yield from server.cpu_under_wrk(
+            effort, lua=ECHO_SCRIPT.read_text(), connections=connections
+        )
 
 
 @contextmanager
@@ -45,11 +42,12 @@ def serving_tls(command):
             yield server, ask_anew
 
 
-def cpu_per_secure_request(command, effort):
+def cpu_per_secure_request(command, effort, *, connections=wrk.CONNECTIONS):
     with serving_tls(command) as (server, ask_anew):
         ask_anew()
-        longer = replace(effort, load=4 * effort.load)  # each turn begins with 64 handshakes
-        yield from cpu_under_wrk(server, longer, f"https://127.0.0.1:{server.port}/")
+        yield from server.cpu_under_wrk(
+            effort, f"https://127.0.0.1:{server.port}/", connections=connections
+        )
 
 
 def cpu_per_handshake(command, effort):
@@ -67,8 +65,8 @@ def cpu_per_handshake(command, effort):
 
 
 def secure(name, title, measure, target):
-    peer = Peer("Node", node("hello.js", "plain"), target)
-    return Case(name, title, measure, ours("hello.py", "plain"), [peer])
+    peers = [Peer("Node", node("hello.js", "plain"), target), Peer("Bun", bun("hello.js", "plain"))]
+    return Case(name, title, measure, ours("hello.py", "plain"), peers)
 
 
 NETWORK_CASES = [
@@ -82,9 +80,9 @@ NETWORK_CASES = [
         cpu_per_echo,
         ours("echo.py"),
         [
-            Peer(FLOOR, libuv("echo.c"), WithinFactor(FLOOR_MARGIN)),
+            Baseline(FLOOR, libuv("echo.c"), WithinFactor(FLOOR_MARGIN)),
             Peer("Node", node("echo.js")),
-            Peer("uvloop", python("uvloop_echo.py")),
+            *loop_peers("uvloop_echo.py"),
         ],
     ),
 ]

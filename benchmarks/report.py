@@ -1,20 +1,16 @@
-"""Targets, and the table that holds the figures against them.
+"""Targets, and how a case's figures stand against them.
 
-A target has `describe(unit)`, and `verdict(ours, peer, floor)` over the medians; `floor` is None
-in a case without one.
+A target has `is_met(ours, peer, floor)` for the costs of one round, where `floor` is None in a case
+without one, and `describe(peer, unit, ours, theirs, floor)` for the costs of all rounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import repeat
 from statistics import median
 
 from benchmarks.model import OURS
 
 FLOOR_MARGIN = 1.15
-COLUMNS = ("case", OURS, "peer", "its cost", "ratio", "target", "met")
-LEGEND = (
-    "Each figure is a cost: the median of the rounds ± half their range. "
-    "The ratio is the peer's cost over ours."
-)
 SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(2**20, "MiB"), (2**10, "KiB"), (1, "B")],
@@ -24,18 +20,22 @@ SCALES = {
 
 @dataclass(frozen=True)
 class Faster:
-    """This many times as fast as the peer; where bare libuv is not, as fast as bare libuv."""
+    """This many times as fast as the peer; where the floor is not, as fast as the floor."""
 
     times: float
 
-    def describe(self, unit):
-        return f"{self.times:g}x"
-
-    def verdict(self, ours, peer, floor):
+    def is_met(self, ours, peer, floor):
         goal = peer / self.times
-        if floor is not None and goal < floor and goal < ours <= floor * FLOOR_MARGIN:
-            return "at the floor"
-        return yes_or_no(ours <= goal)
+        is_beyond_floor = self.times > 1 and floor is not None and goal < floor
+        return ours <= goal or (is_beyond_floor and ours <= min(peer, floor * FLOOR_MARGIN))
+
+    def describe(self, peer, unit, ours, theirs, floor):
+        text = f"{self.times:g}x {peer}"
+        if not (each := ratios(theirs, ours)):
+            return text
+        rounds = list(map(self.is_met, ours, theirs, floor))
+        is_at_floor = median(each) < self.times and 2 * sum(rounds) > len(rounds)
+        return f"{text} ({median(each):.2f}x{', at the floor' * is_at_floor})"
 
 
 @dataclass(frozen=True)
@@ -44,49 +44,53 @@ class SmallerShare:
 
     times: float
 
-    def describe(self, unit):
-        return f"1/{self.times:g} of its own share"
+    def is_met(self, ours, peer, floor):
+        return floor is not None and (ours - floor) * self.times <= peer - floor
 
-    def verdict(self, ours, peer, floor):
-        shares = f"{quantity(ours - floor, 's')} to {quantity(peer - floor, 's')}"
-        return f"{yes_or_no((ours - floor) * self.times <= peer - floor)}: {shares}"
+    def describe(self, peer, unit, ours, theirs, floor):
+        shares = [quantity(excess(costs, floor), unit) for costs in (ours, theirs)]
+        return f"1/{self.times:g} of {peer}'s share ({' to '.join(shares)})"
 
 
 @dataclass(frozen=True)
 class WithinFactor:
     factor: float
 
-    def describe(self, unit):
-        return f"at most {self.factor:g} times its cost"
+    def is_met(self, ours, peer, floor):
+        return ours <= peer * self.factor
 
-    def verdict(self, ours, peer, floor):
-        return yes_or_no(ours <= peer * self.factor)
+    def describe(self, peer, unit, ours, theirs, floor):
+        return f"≤ {self.factor:g} times {peer} ({median(ratios(ours, theirs)):.2f})"
 
 
 @dataclass(frozen=True)
 class WithinMargin:
     margin: float
 
-    def describe(self, unit):
-        return f"within {quantity(self.margin, unit)} of it"
+    def is_met(self, ours, peer, floor):
+        return ours <= peer + self.margin
 
-    def verdict(self, ours, peer, floor):
-        return yes_or_no(ours <= peer + self.margin)
+    def describe(self, peer, unit, ours, theirs, floor):
+        over = quantity(excess(ours, theirs), unit)
+        return f"≤ {quantity(self.margin, unit)} over {peer} ({over})"
 
 
 @dataclass(frozen=True)
 class AtMost:
     limit: float
 
-    def describe(self, unit):
-        return f"at most {quantity(self.limit, unit)}" if self.limit else "0"
+    def is_met(self, ours, peer, floor):
+        return ours <= self.limit
 
-    def verdict(self, ours, peer, floor):
-        return yes_or_no(ours <= self.limit)
+    def describe(self, peer, unit, ours, theirs, floor):
+        return f"≤ {quantity(self.limit, unit)}" if self.limit else "none"
 
 
-def yes_or_no(met):
-    return "yes" if met else "**no**"
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    is_met: bool
+    is_narrow: bool = False  # more than a quarter of the rounds say otherwise
 
 
 def quantity(value, unit):
@@ -95,31 +99,56 @@ def quantity(value, unit):
     return f"{float(f'{value / size:.3g}'):g} {name}".rstrip()  # three digits, no exponent
 
 
-def summary(samples, unit):
-    middle = median(samples)
-    if middle == 0 < max(samples):  # a median of none must not hide a round with some
-        return f"{quantity(0, unit)}, up to {quantity(max(samples), unit)}"
-    if len(samples) == 1 or middle == 0:
-        return quantity(middle, unit)
-    return f"{quantity(middle, unit)} ± {(max(samples) - min(samples)) / 2 / abs(middle):.0%}"
+def ratios(above, below):
+    """Round by round, as the two were measured at nearly the same moment."""
+    return [a / b for a, b in zip(above, below, strict=False) if b > 0]
 
 
-def rows(case, samples):
-    """One row for each peer; the first also names the case and gives our figure."""
-    ours = median(samples[OURS])
-    floor = median(samples[case.floor]) if case.floor in samples else None
-    lead = [f"`{case.name}`: {case.title}", summary(samples[OURS], case.unit)]
-    for peer in case.peers:
-        theirs = median(samples[peer.name])
-        ratio = f"{theirs / ours:.2f}x" if ours > 0 else ""
-        target = peer.target
-        goal = [target.describe(case.unit), target.verdict(ours, theirs, floor)] if target else []
-        yield [*lead, peer.name, summary(samples[peer.name], case.unit), ratio, *(goal or ["", ""])]
-        lead = ["", ""]
+def excess(costs, floor):
+    return median(cost - (least or 0) for cost, least in zip(costs, floor, strict=False))
 
 
-def table(rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def best_of(peers, samples):
+    """The one against which our ratio is the least, or None if none has a figure."""
+
+    def standing(peer):
+        theirs = samples[peer.name]
+        return median(ratios(theirs, samples[OURS]) or theirs)
+
+    return min((peer for peer in peers if peer.name in samples), key=standing, default=None)
 
 
-HEAD = table([COLUMNS, ["---"] * len(COLUMNS)])
+def goals(case, samples):
+    """The peers whose targets decide the case. Of those that share a target, the best stands."""
+    peers = [peer for peer in case.peers if peer.target]
+    if not peers:
+        peers = [replace(p, target=Faster(2)) for p in case.rivals if p.runtime != "bun"]
+    groups = {peer.target: [p for p in peers if p.target == peer.target] for peer in peers}
+    chosen = [best_of(group, samples) or group[0] for group in groups.values()]
+    if python := best_of([peer for peer in case.rivals if peer.runtime == "python"], samples):
+        is_implied = any(
+            isinstance(peer.target, Faster) and peer.target.times >= 1
+            for peer in chosen
+            if python.name in [other.name for other in groups[peer.target]]
+        )
+        if not is_implied:
+            chosen.append(replace(python, target=Faster(1)))
+    return chosen
+
+
+def verdicts(case, samples):
+    """A target is met if it is in most rounds; a limit on a count, or of none, only if in all."""
+    for peer in goals(case, samples):
+        is_limit = isinstance(peer.target, AtMost)
+        if peer.name not in samples and not is_limit:
+            yield Verdict(f"against {peer.name}, which gave no figure", is_met=False)
+            continue
+        costs = samples[OURS], samples[OURS if is_limit else peer.name]
+        floor = samples.get(case.floor, repeat(None))
+        rounds = list(map(peer.target.is_met, *costs, floor))
+        share = sum(rounds) / len(rounds)
+        text = peer.target.describe(peer.name, case.unit, *costs, floor)
+        if is_limit and (case.unit == "count" or not peer.target.limit):
+            yield Verdict(text, share == 1)
+        else:
+            yield Verdict(text, share > 0.5, 0.25 < share < 0.75)

@@ -6,8 +6,6 @@ A server prints the loopback port that it listens on, and answers every request 
 import ctypes
 import os
 import re
-import resource
-import select
 import shlex
 import socket
 import time
@@ -15,11 +13,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks import wrk
-from benchmarks.launch import PATIENCE, start
-from benchmarks.model import BenchmarkError
+from benchmarks.launch import PATIENCE, next_line, start
+from benchmarks.model import QUICK, BenchmarkError
 
 BODY = b"Hello, world!"
 GAIN = 0.95
+PAUSE = 0.002
 REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
@@ -43,30 +42,40 @@ class Server:
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
-    def load(self, seconds, depth=1):
-        """Runs wrk, checks what it received, and returns the number of responses."""
-        with self.connect() as connection:
-            size = len(ask(connection))
-        summary = wrk.load(self.url, seconds, depth=depth)
-        # wrk may stop halfway through a response on each connection.
-        if abs(summary.bytes - summary.responses * size) > wrk.CONNECTIONS * size:
-            raise BenchmarkError(f"wrong responses under load ({size} bytes each): {summary}")
-        return summary.responses
+    def settle(self):
+        """Waits until it has done what it was asked."""
+        deadline, before = time.monotonic() + 1, -1
+        while (now := self.cpu_time()) - before > 0.1 * PAUSE and time.monotonic() < deadline:
+            before = now
+            time.sleep(PAUSE)
 
     def cpu_for_each(self, effort, load):
         """Yields its CPU seconds for each of the operations that `load(seconds)` counts."""
 
-        def turn():
+        def turn(seconds):
             before = self.cpu_time()
-            count = load(effort.load)
+            count = load(seconds)
+            self.settle()
             return (self.cpu_time() - before) / count
 
-        # A compiler may need seconds, so the warm-up lasts until two turns have gained nothing.
-        costs = []
-        while effort.warm_up and (len(costs) < 3 or min(costs[-2:]) < GAIN * min(costs[:-2])):
-            costs.append(turn())
+        # A compiler may need seconds, so its warm-up lasts until a turn has gained nothing.
+        if effort.warm_up:
+            best = min(turn(effort.warm_up), turn(effort.warm_up))
+            while effort.warm_up > effort.load and (cost := turn(effort.warm_up)) < GAIN * best:
+                best = cost
         while True:
-            yield turn()
+            yield turn(effort.load)
+
+    def cpu_under_wrk(self, effort, url=None, **options):
+        """Yields its CPU seconds for a request. The options are those of `wrk.paused`."""
+        with wrk.paused(url or self.url, **options) as load:
+            load(0)  # connecting is no part of a request's cost
+            self.settle()
+            yield from self.cpu_for_each(effort, load)
+
+    def response_size(self):
+        with self.connect() as connection:
+            return len(ask(connection))
 
 
 def ask(connection):
@@ -91,8 +100,7 @@ def serving(command, *, pinned=True):
     """Runs the server on the first core, if `pinned`; wrk gets the last."""
     with start(command, cpu=min(os.sched_getaffinity(0)) if pinned else None) as process:
         try:
-            ready, _, _ = select.select([process.stdout], [], [], PATIENCE)
-            port = process.stdout.readline().strip() if ready else ""
+            port = next_line(process).strip()
             if not port.isdigit():
                 raise BenchmarkError(f"{shlex.join(command)} did not print its port")
             yield Server(process.pid, int(port))
@@ -102,38 +110,40 @@ def serving(command, *, pinned=True):
             process.kill()
 
 
-def cpu_per_request(command, effort, *, depth=1):
+def cpu_per_request(command, effort, *, depth=1, connections=wrk.CONNECTIONS):
     """Seconds of the server's CPU, with `depth` requests pipelined on each connection."""
     with serving(command) as server:
-        yield from server.cpu_for_each(effort, lambda seconds: server.load(seconds, depth))
+        options = {"depth": depth, "connections": connections, "size": server.response_size()}
+        yield from server.cpu_under_wrk(effort, **options)
 
 
 def memory_after_load(command, effort):
     with serving(command) as server:
-        server.load(effort.load)
+        with wrk.paused(server.url, size=server.response_size()) as load:
+            load(10 * effort.load)
         return server.resident_bytes()
 
 
-def memory_per_connection(command, effort):
+def memory_per_connection(command, effort, *, connections=10_000):
     """Resident bytes added by a connection that has made one request and stays open."""
-    _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))  # the server inherits it
+    connections = min(connections, 500) if effort is QUICK else connections
     with serving(command) as server, ExitStack() as stack:
         first = stack.enter_context(server.connect())
         ask(first)
         before = server.resident_bytes()
-        for _ in range(effort.connections):
+        for _ in range(connections):
             ask(stack.enter_context(server.connect()))
         growth = server.resident_bytes() - before
         ask(first)  # a server that had closed the oldest would look smaller than it is
-        return growth / effort.connections
+        return growth / connections
 
 
 def idle_cpu(command, effort):
     """Seconds of CPU in each second that the server waits, with one connection open."""
     with serving(command) as server, server.connect() as connection:
         ask(connection)
-        time.sleep(max(effort.warm_up, 0.1))
-        before = server.cpu_time()
-        time.sleep(effort.duration)
-        return (server.cpu_time() - before) / effort.duration
+        time.sleep(0.3)
+        while True:
+            before = server.cpu_time()
+            time.sleep(0.3)
+            yield (server.cpu_time() - before) / 0.3

@@ -2,33 +2,28 @@
 
 import contextlib
 import os
-import random
 import shlex
 import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 
 from benchmarks.launch import PATIENCE, node, ours, start
 from benchmarks.model import QUICK, BenchmarkError, Case, Peer
 from benchmarks.report import Faster
+from benchmarks.workloads import large_file
 
 MIB = 2**20
 
 
-def cpu_for_copy(command, effort, *, from_pipe):
+def cpu_for_copy(command, effort, *, from_pipe, size=1024 * MIB):
     """CPU seconds to copy 1 GiB into a pipe, at whose other end `cmp` checks it."""
-    block = random.Random(0).randbytes(MIB)
-    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as running:
+    with contextlib.ExitStack() as running:
 
         def launch(arguments, **options):
             process = running.enter_context(start(arguments, **options))
             running.callback(process.kill)
             return process
 
-        data = Path(directory, "data")
-        with data.open("wb") as file:
-            file.writelines([block] * (4 if effort is QUICK else 1024))
+        data = large_file(4 * MIB if effort is QUICK else size)
         if from_pipe:
             copier = launch(command, stdin=launch(["cat", data]).stdout)
         else:

@@ -34,7 +34,7 @@ def per_file(command, effort, *, size, batch=1):
         Path(directory, "facts").write_text(json.dumps(facts))
         if any("gunzip" in word for word in command):
             Path(directory, "text.gz").write_bytes(gzip.compress(text, 6))
-        return self_timed(command, effort, directory, batch)["cpu"]
+        yield from self_timed(command, effort, directory, batch, "cpu")
 
 
 def case(name, title, target=None, **options):

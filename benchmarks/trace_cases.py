@@ -2,24 +2,25 @@
 
 from benchmarks import servers
 from benchmarks.launch import ours, output_of, python
-from benchmarks.model import QUICK, Case, Peer
+from benchmarks.model import QUICK, Baseline, Case
 from benchmarks.report import AtMost, WithinFactor
 
 
 def hello(name, title, factor):
-    peer = Peer("itself, untraced", ours("hello.py", "plain"), WithinFactor(factor))
+    peer = Baseline("itself, untraced", ours("hello.py", "plain"), WithinFactor(factor))
     return Case(
         f"trace_{name}", title, servers.cpu_per_request, ours("traced_hello.py", name), [peer]
     )
 
 
-def time_for_a_million(command, effort):
-    return float(output_of([*command, "2000" if effort is QUICK else "1000000"]))
+def time_for_a_million(command, effort, *, size=1_000_000):
+    return float(output_of([*command, str(2000 if effort is QUICK else size)]))
 
 
 def large(name, title, seconds):
-    peer = Peer("reading the events alone", python("large_trace.py", "read"), AtMost(seconds))
-    return Case(f"trace_{name}", title, time_for_a_million, python("large_trace.py", name), [peer])
+    peer = Baseline("reading the events alone", python("large_trace.py", "read"), AtMost(seconds))
+    program = python("large_trace.py", name)
+    return Case(f"trace_{name}", title, time_for_a_million, program, [peer], is_slow=True)
 
 
 TRACE_CASES = [

@@ -1,30 +1,85 @@
-"""Measures of a program that runs to its end. Each takes a command and an effort."""
+"""Measures of a program that times itself, or runs to its end."""
 
+import contextlib
+import functools
 import json
+import os
 import random
+import shlex
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.launch import output_of
+from benchmarks.launch import PATIENCE, next_line, output_of, start
+from benchmarks.model import BenchmarkError
+
+MIB = 2**20
 
 
-def self_timed(command, effort, directory, batch):
-    """The "wall" and "cpu" seconds that a program built on timing.py or timing.js reports."""
-    plan = json.dumps({"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration})
-    return json.loads(output_of([*command, plan], cwd=directory))
+@functools.cache
+def scratch():
+    """It lasts until the harness exits."""
+    return tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def large_file(size):
+    """A file of random bytes that every case shares, so that it is written once."""
+    block, path = random.Random(0).randbytes(MIB), Path(scratch().name, str(size))
+    with path.open("wb") as file:
+        file.writelines([block] * (size // MIB) + [block[: size % MIB]])
+        file.flush()
+        os.fsync(file.fileno())  # or the kernel would write it out during a later case
+    return path
+
+
+def write_data(path, size):
+    if size >= 64 * MIB:
+        os.link(large_file(size), path)
+    else:
+        path.write_bytes(random.Random(0).randbytes(size))
+
+
+def self_timed(command, effort, directory, batch, clock="wall"):
+    """Yields the seconds for one operation of a program built on timing.py or timing.js.
+
+    `clock` is "wall", "cpu" for work that also waits, or None for a dict of both. The program
+    takes another turn for each line that it reads. One that ends instead is started anew.
+    """
+    plan = {"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration, "stays": True}
+    while True:
+        with start([*command, json.dumps(plan)], cwd=directory, stdin=subprocess.PIPE) as process:
+            line = None
+            try:
+                for line in iter(functools.partial(next_line, process), ""):
+                    yield json.loads(line)[clock] if clock else json.loads(line)
+                    with contextlib.suppress(BrokenPipeError):
+                        os.write(process.stdin.fileno(), b"\n")
+            except GeneratorExit:
+                finish(process)
+                raise
+            else:
+                finish(process)
+            finally:
+                process.kill()
+        if line is None:
+            raise BenchmarkError(f"{shlex.join(command)} gave no figure")
+
+
+def finish(process):
+    """The end of its input lets it stop its own children."""
+    process.stdin.close()
+    if status := process.wait(PATIENCE):
+        raise BenchmarkError(f"{shlex.join(process.args[:-1])} ended with status {status}")
 
 
 def per_operation(command, effort, *, batch, clock="wall", file_size=0):
-    """Seconds for one operation of a program built on timing.py or timing.js.
-
-    `clock` is "wall", or "cpu" for work that also waits. The program's working directory holds
-    `data`, a file of `file_size` bytes.
-    """
+    """`self_timed`, in a directory that holds `data`, a file of `file_size` bytes."""
     with tempfile.TemporaryDirectory() as directory:
-        Path(directory, "data").write_bytes(random.Random(0).randbytes(file_size))
-        return self_timed(command, effort, directory, batch)[clock]
+        write_data(Path(directory, "data"), file_size)
+        yield from self_timed(command, effort, directory, batch, clock)
 
 
 def run_time(command, effort):

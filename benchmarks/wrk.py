@@ -2,10 +2,12 @@
 
 import json
 import os
-import re
 import signal
+import subprocess
+import sys
 import tempfile
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,37 +15,77 @@ from benchmarks.launch import PATIENCE, start
 from benchmarks.model import BenchmarkError
 
 CONNECTIONS = 64
+FEWEST = 24  # requests in a turn, so that those under way at its ends matter little
+LIFETIME = "10m"
 SCRIPT = Path(__file__).with_name("wrk.lua")
 
 
-def catches_interrupts(process):
-    caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
-    return int(caught, 16) >> (signal.SIGINT - 1) & 1
+@contextmanager
+def paused(url, *, connections=CONNECTIONS, depth=1, lua="", size=None, at_least=0):
+    """Gives `load(seconds)`, which lets wrk run and returns the number of requests that it made.
 
+    One wrk keeps its connections through all the turns, and is stopped between them. `lua` begins
+    its script. At the end it must have seen no error, and responses of `size` or `at_least` bytes.
+    `load.summary` then holds its counts of `responses` and `bytes`.
+    """
+    with tempfile.TemporaryDirectory() as directory:
+        script, counter = Path(directory, "script.lua"), Path(directory, "counter")
+        script.write_text(f"{lua}\n{SCRIPT.read_text()}")
+        counter.write_bytes(bytes(8))
+        options = ["-t1", f"-c{connections}", f"-d{LIFETIME}", f"-s{script}"]
+        command = ["wrk", *options, url, "--", str(depth), str(counter)]
 
-def run_for(command, seconds):
-    """wrk takes only whole seconds, but it also reports when it is interrupted."""
-    with start(command, cpu=max(os.sched_getaffinity(0))) as process:
-        try:
-            while process.poll() is None and not catches_interrupts(process):
-                time.sleep(0.005)
+        def sent():
+            return int.from_bytes(counter.read_bytes(), sys.byteorder)
+
+        def load(seconds):
+            before, deadline = sent(), time.monotonic() + seconds + PATIENCE
+            process.send_signal(signal.SIGCONT)
             time.sleep(seconds)
-            process.send_signal(signal.SIGINT)
-            output, _ = process.communicate(timeout=PATIENCE)
-        finally:
-            process.kill()
+            while sent() - before < max(FEWEST, 2 * connections if not before else connections):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise BenchmarkError(f"wrk got no responses from {url}")
+                time.sleep(0.002)
+            process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            return (sent() - before) * depth
+
+        with start(command, cpu=max(os.sched_getaffinity(0))) as process:
+            try:
+                yield load
+            except GeneratorExit:  # as a measure ends
+                load.summary = finish(process, connections, size, at_least)
+                raise
+            else:
+                load.summary = finish(process, connections, size, at_least)
+            finally:
+                process.kill()
+
+
+def finish(process, connections, size, at_least):
+    process.send_signal(signal.SIGCONT)
+    for _ in range(5 * PATIENCE):  # only its main thread acts on the signal, and either may get it
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            output, _ = process.communicate(timeout=0.2)
+            break
     if process.returncode != 0:
         raise BenchmarkError(f"wrk ended with status {process.returncode}")
-    return output
-
-
-def load(url, seconds, *, connections=CONNECTIONS, depth=1, lua=""):
-    """Returns the counts of `responses` and `bytes`. `lua` is added to wrk's script."""
-    with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
-        print(SCRIPT.read_text(), lua, file=script, flush=True)
-        options = ["-t1", f"-c{connections}", f"-d{PATIENCE}s", f"-s{script.name}"]
-        output = run_for(["wrk", *options, url, "--", str(depth)], seconds)
     summary = SimpleNamespace(**json.loads(output.splitlines()[-1]))
-    if summary.errors or not summary.responses:
+    # wrk may stop halfway through a response on each connection.
+    surplus = summary.bytes - summary.responses * (size or at_least)
+    if (
+        summary.errors
+        or not summary.responses
+        or surplus < 0
+        or (size and surplus > connections * size)
+    ):
         raise BenchmarkError(f"wrong responses under load: {summary}")
     return summary
+
+
+def load(url, seconds, **options):
+    """One run, which returns its counts of `responses` and `bytes`, and its `seconds`."""
+    with paused(url, **options) as turn:
+        turn(seconds)
+    return turn.summary

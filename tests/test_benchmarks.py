@@ -1,14 +1,20 @@
 """The benchmark harness: that it runs, refuses wrong results, and judges targets rightly."""
 
+import json
 import subprocess
 import sys
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from benchmarks import launch, report, servers, workloads
-from benchmarks.__main__ import sample, select
-from benchmarks.model import FLOOR, OURS, QUICK, BenchmarkError, Case, Peer
+from benchmarks import launch, servers, table, workloads
+from benchmarks.__main__ import select
+from benchmarks.cases import CASES
+from benchmarks.model import FLOOR, OURS, QUICK, Baseline, BenchmarkError, Case, Peer, Program
+from benchmarks.report import AtMost, Faster, SmallerShare, WithinFactor, WithinMargin
+from benchmarks.sampling import Outcome, sample, sample_all
 
 ROOT = Path(__file__).parent.parent
 
@@ -25,13 +31,39 @@ def benchmarks(*args):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-def test_quick_run_prints_a_row_for_each_peer():
-    result = benchmarks("--quick", "http_pipelined", "next_tick", "read_4k_callback")
+def named(name, runtime="python"):
+    return Program(runtime, lambda: name)
+
+
+def peer(name, target=None):
+    runtime = {"Node": "node", "Bun": "bun"}.get(name, "python")
+    return (Baseline if name == FLOOR else Peer)(name, named(name, runtime), target)
+
+
+def case_of(measure, *peers, **options):
+    return Case("name", "title", measure, named(OURS), list(peers), **options)
+
+
+def row(case, ours, **others):
+    samples = {OURS: ours} | {FLOOR if k == "floor" else k: v for k, v in others.items()}
+    [cells] = table.rows(case, Outcome(samples))
+    return dict(zip(table.COLUMNS, cells, strict=True))
+
+
+def test_quick_run_prints_a_row_for_each_case_and_saves_every_round(tmp_path):
+    names = ["http_pipelined", "next_tick", "read_4k_callback"]
+    result = benchmarks("--quick", "--rounds", "2", "--json", str(tmp_path / "run.json"), *names)
     assert result.returncode == 0, result.stderr
-    rows = [line.split("|")[1:-1] for line in result.stdout.splitlines() if line.startswith("|")]
-    peers = [row[2].strip() for row in rows[2:]]
-    assert peers == ["Node", FLOOR, "Node", "a bare Python call", "Node"]
-    assert all(float(row[4].strip(" x")) > 0 for row in rows[2:])
+    rows = [line.split("|")[1:-1] for line in result.stdout.splitlines() if line.startswith("| `")]
+    assert [cells[0].split("`")[1] for cells in rows] == names
+    assert all(float(cells[3].strip(" x")) > 0 for cells in rows)
+    saved = json.loads((tmp_path / "run.json").read_text())["cases"]
+    assert not any(outcome["failures"] for outcome in saved.values())
+    assert len(saved["http_pipelined"]["samples"][FLOOR]) == 2
+
+
+def test_names_are_unique():
+    assert len({case.name for case in CASES}) == len(CASES)
 
 
 def test_unknown_case_lists_the_known_ones():
@@ -43,15 +75,14 @@ def test_unknown_case_lists_the_known_ones():
 
 def test_a_name_selects_its_case_and_a_prefix_several():
     assert [case.name for case in select(["timer_clear"])] == ["timer_clear"]
-    assert [case.name for case in select(["write"])] == ["write_4k", "write_8m"]
+    assert {"write_4k", "write_8m"} <= {case.name for case in select(["write"])}
+    assert all(case.name.startswith("write") for case in select(["write"]))
 
 
 def test_programs_take_turns():
     order = []
-    peers = [Peer("Node", lambda: "b")]
-    case = Case("case", "", lambda command, effort: order.append(command), lambda: "a", peers)
-    sample(case, QUICK, rounds=3)
-    assert "".join(order) == "abbaab"
+    sample(case_of(lambda command, effort: order.append(command[0]), peer("Node")), QUICK, rounds=3)
+    assert "".join(order) == "pNNppN"
 
 
 def test_a_server_stays_up_for_every_round_and_is_then_ended():
@@ -63,9 +94,41 @@ def test_a_server_stays_up_for_every_round_and_is_then_ended():
         finally:
             ended.append(command)
 
-    case = Case("case", "", measure, lambda: "a", [Peer("Node", lambda: "b")])
-    assert sample(case, QUICK, rounds=3) == {OURS: [0, 1, 2], "Node": [0, 1, 2]}
-    assert sorted(ended) == ["a", "b"]
+    outcome = sample(case_of(measure, peer("Node")), QUICK, rounds=3)
+    assert outcome.samples == {OURS: [0, 1, 2], "Node": [0, 1, 2]}
+    assert sorted(ended) == ["Node", OURS]
+
+
+def test_only_a_rival_that_can_decide_nothing_has_fewer_rounds():
+    costs = {OURS: 1, "Node": 9, "fast": 2, "slow": 3, "aim": 3}
+    peers = peer("Node"), peer("fast"), peer("slow"), peer("aim", Faster(2))
+    effort = replace(QUICK, rounds=7, budget=1000)
+    outcome = sample(case_of(lambda command, _: costs[command], *peers), effort)
+    assert {name for name, each in outcome.samples.items() if len(each) < 7} == {"slow"}
+
+
+def test_figures_of_one_measure_share_a_run():
+    calls = []
+    first = case_of(lambda command, _: calls.append(command) or {"a": 1, "b": 2}, figure="a")
+    outcomes = sample_all([first, replace(first, figure="b")], QUICK)
+    assert [outcome.samples[OURS] for _, outcome in outcomes] == [[1], [2]]
+    assert calls == [OURS]
+
+
+def test_a_peer_that_fails_even_at_its_end_is_named_and_the_row_stands():
+    def measure(command, effort):
+        try:
+            yield {OURS: 1, "uvloop": 3, "wrong": 2}[command]
+        finally:
+            if command == "wrong":
+                raise BenchmarkError("wrong responses")
+
+    absent = Peer("absent", launch.python("empty.py", needs="no_such_package"))
+    case = case_of(measure, peer("wrong"), peer("uvloop"), absent)
+    outcome = sample(case, QUICK)
+    [cells] = table.rows(case, outcome)
+    assert (cells[2], cells[-1]) == ("uvloop: 3 s", "wrong failed")
+    assert table.tally([(case, outcome)]).endswith("left out: absent.")
 
 
 @pytest.mark.parametrize(
@@ -78,50 +141,81 @@ def test_a_server_stays_up_for_every_round_and_is_then_ended():
 )
 def test_wrong_responses_give_no_figure(handler, complaint):
     command = [launch.NODE, "-e", SERVER.replace("HANDLER", handler)]
-    with pytest.raises(BenchmarkError, match=complaint):
-        next(servers.cpu_per_request(command, QUICK))
+    turns = servers.cpu_per_request(command, QUICK)
+    with pytest.raises(BenchmarkError, match=complaint), closing(turns):
+        next(turns)
 
 
 @pytest.mark.parametrize("start", [launch.ours, launch.node])
 def test_a_wrong_key_gives_no_figure(start, capfd):
     script = "hashes.py" if start is launch.ours else "hashes.js"
+    command = start(script, "pbkdf2", "32", "sha256", "0000")()
     with pytest.raises(BenchmarkError, match="status 1"):
-        workloads.per_operation(start(script, "pbkdf2", "32", "sha256", "0000")(), QUICK, batch=1)
+        next(workloads.per_operation(command, QUICK, batch=1))
     assert "AssertionError" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(
-    ("target", "ours", "peer", "floor", "verdict"),
+    ("target", "ours", "theirs", "floor", "is_met"),
     [
-        (report.Faster(2), 10, 20, None, "yes"),
-        (report.Faster(2), 11, 20, None, "**no**"),
-        (report.Faster(2), 10.2, 20, 9, "**no**"),  # the floor leaves room for 2x
-        (report.Faster(2), 12, 20, 11, "at the floor"),
-        (report.Faster(2), 13, 20, 11, "**no**"),
-        (report.SmallerShare(2), 60, 70, 50, "yes: 10 s to 20 s"),
-        (report.SmallerShare(2), 61, 70, 50, "**no**: 11 s to 20 s"),
-        (report.WithinFactor(1.15), 11, 10, None, "yes"),
-        (report.WithinFactor(1.15), 12, 10, None, "**no**"),
-        (report.WithinMargin(100), 130, 30, None, "yes"),
-        (report.WithinMargin(100), 131, 30, None, "**no**"),
-        (report.AtMost(0), 0, 5, None, "yes"),
-        (report.AtMost(0), 1, 5, None, "**no**"),
+        (Faster(2), 10, 20, None, True),
+        (Faster(2), 11, 20, None, False),
+        (Faster(2), 10.2, 20, 9, False),  # the floor leaves room for 2x
+        (Faster(2), 12, 20, 11, True),
+        (Faster(2), 13, 20, 11, False),
+        (Faster(2), 12, 11.5, 11, False),  # the floor excuses no loss
+        (SmallerShare(2), 60, 70, 50, True),
+        (SmallerShare(2), 61, 70, 50, False),
+        (WithinFactor(1.15), 11, 10, None, True),
+        (WithinFactor(1.15), 12, 10, None, False),
+        (WithinMargin(100), 130, 30, None, True),
+        (WithinMargin(100), 131, 30, None, False),
+        (AtMost(0), 0, 5, None, True),
+        (AtMost(0), 1, 5, None, False),
     ],
 )
-def test_verdicts(target, ours, peer, floor, verdict):
-    assert target.verdict(ours, peer, floor) == verdict
+def test_targets(target, ours, theirs, floor, is_met):
+    assert target.is_met(ours, theirs, floor) == is_met
 
 
-def test_a_row_holds_medians_spreads_and_their_ratio():
-    case = Case("name", "title", None, None, [Peer("Node", None, report.Faster(2))])
-    samples = {OURS: [440e-9, 360e-9, 400e-9], "Node": [1.2e-6, 1.8e-6, 1.2e-6]}
-    assert list(report.rows(case, samples)) == [
-        ["`name`: title", "400 ns ± 10%", "Node", "1.2 µs ± 25%", "3.00x", "2x", "yes"]
-    ]
+def test_a_row_pairs_the_rounds_and_a_floor_is_not_its_best_peer():
+    case = case_of(None, peer("Node", Faster(2)), peer(FLOOR, WithinFactor(1.15)), remains="why")
+    cells = row(case, [1e-6, 2e-6, 4e-6], Node=[3e-6, 8e-6, 8e-6], floor=[5e-7, 1e-6, 2e-6])
+    targets = "2x Node (3.00x); **≤ 1.15 times bare libuv (2.00)**"
+    expected = ["`name`: title", "2 µs", "Node: 8 µs", "3.00x", "±17%", targets, "**no**", "why"]
+    assert list(cells.values()) == expected
 
 
-@pytest.mark.parametrize(("counts", "shown"), [([0, 0, 0], "0"), ([0, 3, 0], "0, up to 3")])
-def test_a_count_of_none_is_reported(counts, shown):
-    case = Case("name", "title", None, None, [Peer("PM2", None, report.AtMost(0))], "count")
-    [row] = report.rows(case, {OURS: counts, "PM2": [107]})
-    assert row[1:5] == [shown, "PM2", "107", ""]
+def test_with_no_target_it_is_twice_the_best_of_node_and_python():
+    case = case_of(None, peer("Node"), peer("uvloop"), peer("Bun"))
+    cells = row(case, [2], Node=[5], uvloop=[3], Bun=[1])
+    assert (cells["best peer"], cells["target (reached)"]) == ("Bun: 1 s", "**2x uvloop (1.50x)**")
+
+
+def test_no_target_excuses_a_loss_to_a_python_peer():
+    case = case_of(None, peer("uvloop", Faster(2)), peer("zuvloop"))
+    cells = row(case, [2], uvloop=[5], zuvloop=[1])
+    assert cells["target (reached)"] == "2x uvloop (2.50x); **1x zuvloop (0.50x)**"
+
+
+def test_a_target_whose_peer_has_no_figure_is_not_met():
+    assert (
+        row(case_of(None, peer("Node", Faster(2)), peer("uvloop")), [1], uvloop=[9])["met"]
+        == "**no**"
+    )
+
+
+@pytest.mark.parametrize(
+    ("theirs", "met"),
+    [([3, 3, 3], "yes"), ([3, 1, 3], "yes, narrowly"), ([1, 3, 1], "**no**, narrowly")],
+)
+def test_rounds_that_disagree_make_a_verdict_narrow(theirs, met):
+    assert row(case_of(None, peer("Node")), [1, 1, 1], Node=theirs)["met"] == met
+
+
+@pytest.mark.parametrize(
+    ("counts", "shown", "met"), [([0, 0, 0], "0", "yes"), ([0, 3, 0], "0, up to 3", "**no**")]
+)
+def test_a_count_of_none_holds_in_every_round(counts, shown, met):
+    cells = row(case_of(None, peer("Node", AtMost(0)), unit="count"), counts, Node=[107])
+    assert (cells[OURS], cells["best peer"], cells["met"]) == (shown, "Node: 107", met)

@@ -28,3 +28,4 @@ if (kind === "hello") {
 }
 
 const server = app.listen(0, "127.0.0.1", () => console.log(String(server.address().port)));
+server.keepAliveTimeout = 75000;

@@ -1,6 +1,8 @@
-import asyncio
+"""The argument is the module of the loop."""
 
-import uvloop
+import asyncio
+import importlib
+import sys
 
 
 class Echo(asyncio.Protocol):
@@ -17,4 +19,4 @@ async def main():
     await server.serve_forever()
 
 
-uvloop.run(main())
+importlib.import_module(sys.argv[1]).new_event_loop().run_until_complete(main())
