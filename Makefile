@@ -28,7 +28,8 @@ CONDA_BUN = .tools/bun/bin/bun
 SIDE_BY_SIDE = --numprocesses 3 --dist worksteal
 STUBS = pynodeloop._native pynodeloop.fs._functions
 # The stubs leave out what Python code never sees; tests/manual checks that nothing public is.
-STUBTEST_FLAGS = --ignore-missing-stub --ignore-disjoint-bases
+STUBTEST_FLAGS = --ignore-missing-stub --ignore-disjoint-bases \
+	--allowlist tests/manual/stubtest-allowlist.txt
 C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name '*.[ch]' -print)
 
 # A selection of either kind leaves the other out.

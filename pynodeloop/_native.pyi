@@ -296,6 +296,7 @@ _W = TypeVar("_W", bound=Writable)
 
 class Stream(EventEmitter):
     """What every stream is: an EventEmitter that can be destroyed."""
+    def __init__(self, **options: Any) -> None: ...
     @property
     def destroyed(self) -> bool:
         """Whether it has been destroyed."""
@@ -323,7 +324,6 @@ class Stream(EventEmitter):
 
 class Readable(Stream):
     """A source. Define _read(size), or pass read=."""
-    def __init__(self, **options: Any) -> None: ...
     @property
     def readable(self) -> bool:
         """Whether read() may still give something."""
@@ -378,7 +378,6 @@ class Readable(Stream):
 
 class Writable(Stream):
     """A destination. Define _write(chunk, encoding, done), or pass write=."""
-    def __init__(self, **options: Any) -> None: ...
     @property
     def writable(self) -> bool:
         """Whether write() may be called."""
