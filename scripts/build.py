@@ -76,10 +76,11 @@ def compile_source(command, source, target):
     return True
 
 
-def compile_all(command):
-    """Returns every object file, brought up to date."""
+def compile_all(command, sources=None):
+    """Returns the object file of each source, by default the extension's, brought up to date."""
+    sources = sources or native.files("*.c")
     directory = Path("build", "objects", hashlib.sha256(repr(command).encode()).hexdigest()[:12])
-    objects = {source: (directory / source).with_suffix(".o") for source in native.files("*.c")}
+    objects = {source: (directory / source).with_suffix(".o") for source in sources}
     stale = [source for source, target in objects.items() if not is_compiled(target)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = {s: pool.submit(compile_source, command, s, objects[s]) for s in stale}
