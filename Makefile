@@ -5,6 +5,10 @@
 #   make compat   run CPython's asyncio tests, and asyncio libraries, on our loop
 #   make sanitize run the tests under sanitizers (TESTS and THREAD_TESTS select)
 #   make soak     load both servers for ten minutes, and check that they stay flat (SOAK_SECONDS)
+#   make fuzz     fuzz the parsers, 10 minutes each (FUZZ="--seconds 5 http_request" selects)
+#   make tidy     run clang-tidy's analyser
+#   make matrix   run the tests on every Python and on two libuvs (ROWS="3.14t portable" selects)
+#   make wheel    build a source archive and a wheel in dist/, and try each way of installing
 #   make lint     check style, types and compiler warnings
 #   make format   apply the style, and write the reference and the stubs' docstrings
 #   make build    rebuild what changed of the extension
@@ -41,6 +45,7 @@ ADDRESS_TESTS = $(TESTS)
 endif
 
 .PHONY: run test soak peers sanitize compat lint format build bench notebook outputs clean node26 system
+.PHONY: fuzz tidy matrix wheel
 
 run: build
 	$(BIN)/pynodeloop examples/main.py
@@ -64,6 +69,27 @@ compat: build
 	@$(PYTHON) -m scripts.system compat
 	@$(PYTHON) -m scripts.environment $(VENV) compat
 	$(BIN)/python -m pytest tests/asyncio_compat
+
+fuzz: system
+	@$(PYTHON) -m scripts.system fuzz
+	$(PYTHON) -m scripts.fuzz $(FUZZ)
+
+tidy: system
+	@$(PYTHON) -m scripts.system tidy
+	$(PYTHON) -m scripts.tidy
+
+matrix: system
+	$(PYTHON) -m scripts.matrix $(ROWS)
+
+# The wheel is built from the archive, and then given its own copies of libuv and OpenSSL.
+wheel: build
+	@$(PYTHON) -m scripts.system wheel
+	@$(PYTHON) -m scripts.environment $(VENV) wheel
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	$(BIN)/auditwheel repair --strip --wheel-dir dist dist/*.whl
+	rm dist/*-linux_*.whl
+	$(BIN)/python -m pytest tests/install
 
 lint: build
 	@$(PYTHON) -m scripts.environment $(VENV) lint

@@ -41,6 +41,10 @@ node        nodejs             nodejs               nodejs         nodejs   node
 nginx       nginx              nginx                nginx          nginx    nginx                nginx
 postgres    postgresql         postgresql-server    postgresql     postgresql  postgresql-server  postgresql@17
 redis-server  redis-server     redis                redis          valkey   redis                redis
+libFuzzer   clang,libclang-rt-dev  clang,compiler-rt  clang,compiler-rt  clang,compiler-rt  clang  llvm
+clang-tidy  clang-tidy         clang-tools-extra    clang-extra-tools  clang  clang-tools        llvm
+patchelf    patchelf           patchelf             patchelf       patchelf patchelf             patchelf
+git         git                git                  git            git      git                  git
 npm         npm                npm                  npm            npm      npm-default          node
 """  # noqa: E501
 
@@ -54,6 +58,9 @@ TO_COMPILE = ("compiler", "pkg-config", "Python.h", *HEADERS)
 GROUPS = {
     "build": (*TO_COMPILE, "venv"),
     "test": ("curl", "openssl", "wrk", "ab", "nginx", "node", "npm"),
+    "fuzz": ("libFuzzer",),
+    "tidy": ("clang-tidy",),
+    "wheel": ("patchelf", "git"),
     "compat": ("postgres", "redis-server"),
     "bench": ("wrk", "npm"),
 }
@@ -79,7 +86,18 @@ def find_postgres():
     return found and Path(found).resolve().parent
 
 
+def has_libfuzzer():
+    link = ["clang", "-fsanitize=fuzzer", "-xc", "-", "-o", os.devnull]
+    source = b"int LLVMFuzzerTestOneInput(void) { return 0; }"
+    return (
+        is_present("clang")
+        and subprocess.run(link, input=source, capture_output=True).returncode == 0
+    )
+
+
 def is_present(need):
+    if need == "libFuzzer":
+        return has_libfuzzer()
     if need == "postgres":
         return bool(find_postgres())
     if need in HEADERS:
@@ -106,7 +124,8 @@ def find_manager():
 def packages_for(needs, manager):
     column = list(INSTALL).index(manager) + 1
     rows = map(str.split, PACKAGES.format(sys.version_info.minor).strip().splitlines())
-    return [row[column] for row in rows if row[0] in needs and row[column] != "-"]
+    cells = [row[column] for row in rows if row[0] in needs and row[column] != "-"]
+    return [package for cell in cells for package in cell.split(",")]
 
 
 def privileged(command):

@@ -35,7 +35,7 @@ SOURCES = {
 
 def copy_project(directory, *names):
     ignore = shutil.ignore_patterns("*.so", "__pycache__")
-    for name in ("scripts", *names):
+    for name in ("scripts", "licenses", *names):
         shutil.copytree(ROOT / name, directory / name, ignore=ignore)
     for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "LICENSE", "README.md", PLUGIN):
         shutil.copy(ROOT / name, directory)
