@@ -7,6 +7,8 @@ workloads.py  measures of a program that times itself, or runs to its end
 servers.py    measures of a server, taken from outside; wrk.py is their load
 sampling.py   how the programs of a case take turns
 report.py     targets and verdicts; table.py sets them out
+tenfold.py    how our costs grow with a case's size
+publish.py    writes the performance page from what saved.py keeps
 
 Writing a case
 --------------

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import launch, saved, table
+from benchmarks import launch, saved, table, tenfold
 from benchmarks.cases import CASES
 from benchmarks.model import FULL, LONG, OURS, QUICK, BenchmarkError
 from benchmarks.sampling import sample_all
@@ -23,6 +23,7 @@ def parse_arguments():
     parser.add_argument("--rounds", type=int, help=f"turns for each program (up to {FULL.rounds})")
     parser.add_argument("--peers", action="store_true", help="show every peer, and the floors")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the results")
+    parser.add_argument("--tenfold", action="store_true", help="show how our own costs grow")
     for flag, effort, purpose in [
         ("--quick", QUICK, "only show that the cases run"),
         ("--long", LONG, "warm up for longer, and take more and longer turns"),
@@ -60,12 +61,29 @@ def compare(cases, effort, arguments):
     return [case.name for case, outcome in results if OURS in outcome.failures]
 
 
+def grow(cases, effort):
+    """Returns the cases that failed."""
+    failed, sizeless, empty = [], [], tenfold.empty_peak()
+    print(table.head(tenfold.COLUMNS))
+    for case in cases:
+        try:
+            if row := tenfold.row(case, effort, empty):
+                print(table.line(row), flush=True)
+            else:
+                sizeless.append(case.name)
+        except Exception as error:  # the other figures are still worth having
+            failed.append(f"{case.name} ({error!r})")
+    print(f"\n{tenfold.LEGEND}\nWith no size: {', '.join(sizeless) or 'none'}.")
+    return failed
+
+
 def main():
     arguments = parse_arguments()
     effort = arguments.effort or FULL
     _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))  # every program inherits it
-    failed = compare(select(arguments.names), effort, arguments)
+    cases = select(arguments.names)
+    failed = grow(cases, effort) if arguments.tenfold else compare(cases, effort, arguments)
     if effort is QUICK:
         print("These figures come from --quick, without a warm-up: do not compare them.")
     return f"Failed: {', '.join(failed)}" if failed else None

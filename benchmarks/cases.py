@@ -12,12 +12,14 @@ from benchmarks.cluster_cases import CLUSTER_CASES
 from benchmarks.express_cases import EXPRESS_CASES
 from benchmarks.fs_cases import FS_CASES
 from benchmarks.guest_cases import GUEST_CASES
+from benchmarks.latency_cases import LATENCY_CASES
 from benchmarks.launch import bun, libuv, node, ours, python
 from benchmarks.load_cases import LOAD_CASES
 from benchmarks.manager_cases import MANAGER_CASES
 from benchmarks.model import FLOOR, Baseline, Case, Peer
 from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
+from benchmarks.start_cases import START_CASES
 from benchmarks.stdio_cases import STDIO_CASES
 from benchmarks.text_cases import TEXT_CASES
 from benchmarks.trace_cases import TRACE_CASES
@@ -133,6 +135,7 @@ CASES = [
     *WORKER_CASES,
     *CLUSTER_CASES,
     *NETWORK_CASES,
+    *LATENCY_CASES,
     *ASYNCIO_CASES,
     *CLIENT_CASES,
     *LOAD_CASES,
@@ -146,9 +149,8 @@ CASES = [
            servers.memory_per_connection, AtMost(2 * KIB), UVICORN, unit="B"),
     server("memory_server", "a hello server's resident memory, after load",
            servers.memory_after_load, AtMost(25 * MIB), UVICORN, unit="B"),
-    server("idle_cpu", "an idle server's CPU, each second", servers.idle_cpu, AtMost(0), UVICORN),
-    Case("start_up", "start, run one immediate and exit", workloads.run_time, ours("start_up.py"),
-         [Peer("Node", node("start_up.js")),
-          Baseline("an empty Python script", python("empty.py"))]),
+    server("idle_cpu", "an idle server's CPU, each second", servers.idle_cpu, AtMost(0), UVICORN,
+           rounds=1),
+    *START_CASES,
 ]
 # fmt: on

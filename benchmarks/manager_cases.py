@@ -6,12 +6,13 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import psutil
 
 from benchmarks import managers
 from benchmarks.managers import WORKERS
-from benchmarks.model import Case, Peer
+from benchmarks.model import Case, Peer, Program
 from benchmarks.report import AtMost, Faster
 from benchmarks.servers import Server
 from benchmarks.visitors import FAILURES, Visitors, ask_pid, connect, wait_for
@@ -38,21 +39,18 @@ def reload_once(manager, visitors):
     return max(visitors.first_answered[pid] for pid in new) - began, gone - began
 
 
-def failed_in_reloads(manager, effort):
-    with manager, Visitors(manager.port) as visitors:
+def reloads(manager):
+    with Visitors(manager.port) as visitors:
         visitors.wait_for_answers(100)
-        for _ in range(RELOADS):
-            reload_once(manager, visitors)
-    return len(visitors.failures)
+        new, old = zip(*(reload_once(manager, visitors) for _ in range(RELOADS)), strict=True)
+    return {
+        "failed": len(visitors.failures),
+        "new_workers": median(new),
+        "old_workers": median(old),
+    }
 
 
-def reload_times(manager):
-    with manager, Visitors(manager.port) as visitors:
-        visitors.wait_for_answers(100)
-        return reload_once(manager, visitors)
-
-
-def failed_after_bad_reload(manager, effort):
+def failed_after_bad_reload(manager):
     def fails(_):
         connection = connect(manager.port)
         connection.timeout = 1
@@ -61,7 +59,7 @@ def failed_after_bad_reload(manager, effort):
         except FAILURES:
             return True
 
-    with manager, ThreadPoolExecutor(20) as pool:
+    with ThreadPoolExecutor(20) as pool:
         manager.app.write_text("this is (no program")
         finish = manager.reload()
         time.sleep(2)
@@ -69,16 +67,16 @@ def failed_after_bad_reload(manager, effort):
         return sum(pool.map(fails, range(20)))
 
 
-def unevenness(manager, effort):
-    with manager, contextlib.ExitStack() as stack:
+def unevenness(manager):
+    with contextlib.ExitStack() as stack:
         connections = [connect(manager.port) for _ in range(64)]
         for connection in connections:
             stack.enter_context(contextlib.closing(connection)).connect()
         return max(collections.Counter(map(ask_pid, connections)).values()) - 64 // WORKERS
 
 
-def replacement_time(manager, effort):
-    with manager, Visitors(manager.port, 16) as visitors:
+def replacement_time(manager):
+    with Visitors(manager.port, 16) as visitors:
         visitors.wait_for_answers(100)
         began = time.monotonic()
         os.kill(min(manager.workers), signal.SIGKILL)
@@ -86,41 +84,56 @@ def replacement_time(manager, effort):
         return visitors.first_answered[new] - began
 
 
-def memory(manager, effort):
+def session(manager, effort):
+    """One start serves every figure. The bad reload is last, as most do not survive it."""
     with manager:
-        return Server(manager.pid, manager.port).resident_bytes()
+        return {
+            "memory": Server(manager.pid, manager.port).resident_bytes(),
+            "balance": unevenness(manager),
+            "replacement": replacement_time(manager),
+            **reloads(manager),
+            "bad_reload": failed_after_bad_reload(manager),
+        }
 
 
 def list_time(manager, effort):
     with manager:
-        began = time.monotonic()
-        for _ in range(5):
+        while True:
+            began = time.monotonic()
             manager.run("list")
-        return (time.monotonic() - began) / 5
+            yield time.monotonic() - began
 
 
-def case(name, title, measure, target=None, unit="s", others=("uvicorn", "gunicorn", "Granian")):
-    peers = [Peer(other, getattr(managers, other.lower())) for other in others]
-    peers.insert(0, Peer("PM2", managers.pm2, target))
-    return Case(f"manager_{name}", title, measure, managers.pynodeloop, peers, unit, is_slow=True)
+OURS = Program("python", managers.pynodeloop)
+PM2 = Program("node", managers.pm2)
+PYTHON_PEERS = [
+    Peer(name, Program("python", getattr(managers, name.lower())))
+    for name in ("uvicorn", "gunicorn", "Granian")
+]
 
+
+def case(figure, title, target=None, unit="s", remains=""):
+    peers = [Peer("PM2", PM2, target), *PYTHON_PEERS]
+    options = {"figure": figure, "rounds": 1, "remains": remains}
+    return Case(f"manager_{figure}", title, session, OURS, peers, unit, **options)
+
+
+FRESH = "gunicorn forks; ours is a new interpreter"
 
 # fmt: off
 MANAGER_CASES = [
     case("failed", "failed requests over five reloads of two workers, 32 clients that never retry",
-         failed_in_reloads, AtMost(0), "count"),
+         AtMost(0), "count"),
     case("bad_reload", "failed requests, of 20, after a reload to a syntax error",
-         failed_after_bad_reload, AtMost(0), "count"),
+         AtMost(0), "count"),
     case("new_workers", "from `reload` until both new workers have answered",
-         lambda manager, _: reload_times(manager)[0], AtMost(0.5)),
-    case("old_workers", "the same, until every old worker has gone",
-         lambda manager, _: reload_times(manager)[1]),
+         AtMost(0.5), remains=FRESH),
+    case("old_workers", "the same, until every old worker has gone", remains=FRESH),
     case("replacement", "from killing a worker until its replacement has answered",
-         replacement_time, AtMost(0.3)),
+         AtMost(0.3), remains=FRESH),
     case("balance", "of 64 connections over two workers, those beyond an even share",
-         unevenness, AtMost(2), "count"),
-    case("memory", "the resident memory of the daemon or primary",
-         memory, AtMost(30 * 2**20), "B"),
-    case("list", "the `list` command", list_time, Faster(1), others=()),
+         AtMost(2), "count"),
+    case("memory", "the resident memory of the daemon or primary", AtMost(30 * 2**20), "B"),
+    Case("manager_list", "the `list` command", list_time, OURS, [Peer("PM2", PM2, Faster(1))]),
 ]
 # fmt: on

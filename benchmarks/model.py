@@ -72,7 +72,7 @@ class Case:
     peers: list[Peer]
     unit: str = "s"  # or "B", or "count"
     floor: str = FLOOR  # the baseline whose cost nobody can avoid
-    is_slow: bool = False  # so that it has one round, unless more are asked for
+    rounds: int | None = field(default=None, kw_only=True)  # whatever they take
     remains: str = field(default="", kw_only=True)
     figure: str | None = field(default=None, kw_only=True)  # of a measure that gives several
 

@@ -71,6 +71,8 @@ def sample(case, effort, rounds=None):
     sources = {name: figures(case.measure, program, effort) for name, program in programs.items()}
     outcome, order = Outcome({name: [] for name in programs}), deque(programs)
     began = time.monotonic()
+    if fixed := case.rounds or (case.unit == "B"):  # memory hardly varies
+        rounds = rounds or min(fixed, effort.rounds)
 
     def close(name):
         with outcome.watching(name):
@@ -79,8 +81,7 @@ def sample(case, effort, rounds=None):
     with ExitStack() as stack:
         for name in programs:
             stack.callback(close, name)
-        has_one = case.is_slow or case.unit == "B"
-        for number in range(1, 1 + (rounds or (1 if has_one else effort.rounds))):
+        for number in range(1, 1 + (rounds or effort.rounds)):
             for name in filter(outcome.samples.__contains__, order):
                 with outcome.watching(name):
                     outcome.samples[name].append(next(sources[name]))

@@ -19,7 +19,6 @@ from benchmarks.model import QUICK, BenchmarkError
 BODY = b"Hello, world!"
 GAIN = 0.95
 PAUSE = 0.002
-REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
 class Server:
@@ -78,9 +77,9 @@ class Server:
             return len(ask(connection))
 
 
-def ask(connection):
+def ask(connection, path="/"):
     """Sends one request, and returns the response once it is known to be right."""
-    connection.sendall(REQUEST)
+    connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
     response = b""
     while b"\r\n\r\n" not in response and (data := connection.recv(4096)):
         response += data
@@ -145,5 +144,5 @@ def idle_cpu(command, effort):
         time.sleep(0.3)
         while True:
             before = server.cpu_time()
-            time.sleep(0.3)
-            yield (server.cpu_time() - before) / 0.3
+            time.sleep(0.5)
+            yield (server.cpu_time() - before) / 0.5

@@ -20,7 +20,7 @@ def time_for_a_million(command, effort, *, size=1_000_000):
 def large(name, title, seconds):
     peer = Baseline("reading the events alone", python("large_trace.py", "read"), AtMost(seconds))
     program = python("large_trace.py", name)
-    return Case(f"trace_{name}", title, time_for_a_million, program, [peer], is_slow=True)
+    return Case(f"trace_{name}", title, time_for_a_million, program, [peer], rounds=1)
 
 
 TRACE_CASES = [

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import launch, servers, table, workloads
+from benchmarks import launch, saved, servers, table, tenfold, workloads
 from benchmarks.__main__ import select
 from benchmarks.cases import CASES
 from benchmarks.model import FLOOR, OURS, QUICK, Baseline, BenchmarkError, Case, Peer, Program
+from benchmarks.publish import PAGE, publish
 from benchmarks.report import AtMost, Faster, SmallerShare, WithinFactor, WithinMargin
 from benchmarks.sampling import Outcome, sample, sample_all
 
@@ -57,9 +58,9 @@ def test_quick_run_prints_a_row_for_each_case_and_saves_every_round(tmp_path):
     rows = [line.split("|")[1:-1] for line in result.stdout.splitlines() if line.startswith("| `")]
     assert [cells[0].split("`")[1] for cells in rows] == names
     assert all(float(cells[3].strip(" x")) > 0 for cells in rows)
-    saved = json.loads((tmp_path / "run.json").read_text())["cases"]
-    assert not any(outcome["failures"] for outcome in saved.values())
-    assert len(saved["http_pipelined"]["samples"][FLOOR]) == 2
+    cases = json.loads((tmp_path / "run.json").read_text())["cases"]
+    assert not any(outcome["failures"] for outcome in cases.values())
+    assert len(cases["http_pipelined"]["samples"][FLOOR]) == 2
 
 
 def test_names_are_unique():
@@ -219,3 +220,49 @@ def test_rounds_that_disagree_make_a_verdict_narrow(theirs, met):
 def test_a_count_of_none_holds_in_every_round(counts, shown, met):
     cells = row(case_of(None, peer("Node", AtMost(0)), unit="count"), counts, Node=[107])
     assert (cells[OURS], cells["best peer"], cells["met"]) == (shown, "Node: 107", met)
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(1, "fine"), (2, "**time outgrew the job**")])
+def test_tenfold_flags_time_that_outgrows_the_job(power, verdict):
+    case = case_of(lambda command, effort, *, size=100: size**power)
+    assert tenfold.row(case, QUICK, 0)[-1] == verdict
+
+
+def test_tenfold_flags_memory_that_outgrows_the_job():
+    source = "import sys; held = b'x' * int(sys.argv[1]) ** 2; print(flush=True); input()"
+
+    def measure(command, effort, *, batch=1):
+        with launch.start(command, stdin=subprocess.PIPE) as process:
+            try:
+                launch.next_line(process)
+                yield 1
+            finally:
+                process.kill()
+
+    program = Program("python", lambda: [sys.executable, "-c", source, "1000"])
+    cells = tenfold.row(replace(case_of(measure), ours=program), QUICK, tenfold.empty_peak())
+    assert (cells[1], cells[-1]) == ("argument 1,000 to 10,000", "**memory outgrew the job**")
+
+
+def test_publishing_merges_reruns_and_keeps_the_prose(tmp_path):
+    first = case_of(None, peer("Node"))
+    second, page = replace(first, name="second"), tmp_path / "page.md"
+    win, loss = Outcome({OURS: [1], "Node": [3]}), Outcome({OURS: [2], "Node": [1]})
+    whole, rerun, quick = (tmp_path / name for name in "abc")
+    saved.save(whole, "here", False, [(first, win), (second, win)])
+    saved.save(rerun, "here", False, [(second, loss)])
+    saved.save(quick, "here", True, [(second, win)])
+    page.write_text(PAGE.read_text())
+    publish([whole], page, [first, second])
+    publish([whole, rerun], page, [first, second])
+    text = page.read_text()
+    assert [line.split(" | ")[3] for line in text.splitlines() if "`: title" in line] == [
+        "3.00x",
+        "0.50x",
+    ]
+    assert "1 of 2 cases" in text
+    assert text.partition("## Method")[2] == PAGE.read_text().partition("## Method")[2] != ""
+    assert page.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    for paths, complaint in [([rerun], "not been run: name"), ([whole, quick], "--quick")]:
+        with pytest.raises(BenchmarkError, match=complaint):
+            publish(paths, page, [first, second])

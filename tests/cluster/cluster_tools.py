@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import textwrap
-import threading
 import time
 from pathlib import Path
 
@@ -64,34 +63,3 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
-
-
-class Load:
-    """Clients that never retry: half keep their connection alive, and half of each kind POST."""
-
-    def __init__(self, port, clients=8):
-        self.failures, self.answers = [], set()
-        self._port, self._done = port, threading.Event()
-        self._threads = [threading.Thread(target=self._run, args=[n]) for n in range(clients)]
-
-    def __enter__(self):
-        for thread in self._threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *_):
-        self._done.set()
-        for thread in self._threads:
-            thread.join()
-
-    def _run(self, number):
-        headers = {"Connection": "close"} if number & 1 else {}
-        method, body = ("POST", b"x" * 100) if number & 2 else ("GET", None)
-        with connect(self._port) as connection:
-            while not self._done.wait(0.005):
-                try:
-                    connection.request(method, "/", body, headers)
-                    self.answers.add(connection.getresponse().read().decode())
-                except (OSError, http.client.HTTPException) as error:
-                    self.failures.append(repr(error))
-                    connection.close()

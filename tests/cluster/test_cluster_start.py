@@ -10,8 +10,9 @@ import time
 from collections import Counter
 
 import pytest
-from cluster_tools import Load, ask, connect, get, is_alive, running, wait_until, write_script
+from cluster_tools import ask, connect, get, is_alive, running, wait_until, write_script
 
+from benchmarks.visitors import Visitors
 from pynodeloop import cluster, http, https
 
 
@@ -64,13 +65,13 @@ def test_a_blocked_worker_gets_no_connection(how, tmp_path, capsys):
 
 
 def test_reloads_under_load_lose_nothing_even_two_at_once():
-    with cluster.start(serving("old "), workers=2) as group, Load(group.port) as load:
+    with cluster.start(serving(), workers=2) as group, Visitors(group.port, 8, pause=0.005) as load:
         first = group.pids
         other = threading.Thread(target=group.reload)
         other.start()
-        group.reload(serving("new "))
+        group.reload(serving("-"))
         other.join()
-        wait_until(lambda: {f"new {pid}" for pid in group.pids} <= load.answers)
+        wait_until(lambda: {-pid for pid in group.pids} <= set(load.answers))
         group.scale(1)
         assert len(group.pids) == 1
         assert not any(map(is_alive, first))
@@ -78,7 +79,7 @@ def test_reloads_under_load_lose_nothing_even_two_at_once():
 
 
 def test_a_reload_that_fails_leaves_the_old_workers():
-    with cluster.start(serving(), workers=2) as group, Load(group.port) as load:
+    with cluster.start(serving(), workers=2) as group, Visitors(group.port, 8, pause=0.005) as load:
         before = group.pids
         with pytest.raises(cluster.StartError, match="ZeroDivisionError"):
             group.reload(lambda: 1 / 0)
@@ -142,7 +143,8 @@ def test_bad_options(options):
 
 def test_a_script_stays_up_for_its_cluster_and_drains_it_at_sigterm(tmp_path):
     source = """
-        from pynodeloop import cluster, http, process
+        from benchmarks.visitors import Visitors
+from pynodeloop import cluster, http, process
         def serve():
             process.on("shutdown", lambda: print("hook"))
             http.create_server(lambda req, res: res.end("up")).listen(0)

@@ -4,6 +4,7 @@ The server "alone" is none: it times the app on the body that follows the app's 
 """
 
 import asyncio
+import hashlib
 import os
 import socket
 import sys
@@ -19,6 +20,23 @@ HEADERS = [(b"content-type", b"text/plain"), (b"content-length", b"13")]
 async def raw(scope, receive, send):
     await send({"type": "http.response.start", "status": 200, "headers": HEADERS})
     await send({"type": "http.response.body", "body": b"Hello, world!"})
+
+
+hashers = []
+
+
+async def keep_hashing():
+    while True:
+        await asyncio.to_thread(hashlib.pbkdf2_hmac, "sha512", b"a", b"b", 20_000, 64)
+
+
+async def hashing(scope, receive, send):
+    if scope["path"] == "/fill":
+        hashers.extend(asyncio.create_task(keep_hashing()) for _ in range(4))
+    elif scope["path"] == "/empty":
+        while hashers:
+            hashers.pop().cancel()
+    await raw(scope, receive, send)
 
 
 async def echo(scope, receive, send):

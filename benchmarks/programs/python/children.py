@@ -1,6 +1,7 @@
 import functools
 
 import on_loop
+from round_trips import exchange
 
 from pynodeloop import child_process, process
 
@@ -20,21 +21,9 @@ def echo():
 
 
 def round_trip(count, done, size):
-    child, text = echo(), "x" * int(size)
-
-    def on_message(message):
-        nonlocal count
-        assert message["id"] == count
-        assert len(message["text"]) == len(text)
-        count -= 1
-        if count:
-            child.send({"id": count, "text": text})
-        else:
-            child.off("message", on_message).channel.unref()
-            done()
-
-    child.on("message", on_message).channel.ref()
-    child.send({"id": count, "text": text})
+    child = echo()
+    child.channel.ref()
+    exchange(child, child.send, count, lambda: (child.channel.unref(), done()), size)
 
 
 if process.send:

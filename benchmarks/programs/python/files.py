@@ -58,4 +58,5 @@ def write_callback(count, done):
     fs.write_file("copy", DATA, on_written)
 
 
-on_loop.main(globals())
+if __name__ == "__main__":
+    on_loop.main(globals())

@@ -1,20 +1,7 @@
 import asyncio
-from pathlib import Path
 
+import files
 import timing
 
-from pynodeloop import fs
-
-DATA = Path("data").read_bytes()
-
-
-async def read_await(count, done):
-    for _ in range(count):
-        data = await fs.read_file("data")
-        assert len(data) == len(DATA)
-    assert data == DATA
-    done()
-
-
 with asyncio.Runner() as runner:
-    timing.main(globals(), lambda workload, *args: runner.run(workload(*args)))
+    timing.main(vars(files), lambda workload, *args: runner.run(workload(*args)))

@@ -1,6 +1,7 @@
 import functools
 
 import on_loop
+from round_trips import exchange
 
 import pynodeloop as node
 from pynodeloop import worker_threads
@@ -37,21 +38,9 @@ def echoing_worker():
 
 
 def message(count, done, size):
-    worker, text = echoing_worker(), "x" * int(size)
-
-    def on_message(message):
-        nonlocal count
-        assert message["id"] == count
-        assert len(message["text"]) == len(text)
-        count -= 1
-        if count:
-            worker.post_message({"id": count, "text": text})
-        else:
-            worker.off("message", on_message).unref()
-            done()
-
-    worker.on("message", on_message).ref()
-    worker.post_message({"id": count, "text": text})
+    worker = echoing_worker()
+    worker.ref()
+    exchange(worker, worker.post_message, count, lambda: (worker.unref(), done()), size)
 
 
 on_loop.main(globals())

@@ -1,0 +1,1 @@
+// Does nothing, so that running it shows what Node alone costs.
