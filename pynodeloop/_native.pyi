@@ -831,7 +831,7 @@ class TLSSocket(Socket):
     authorized: Final[bool]
     """Whether the peer's certificate passed."""
     authorization_error: Final[str | None]
-    """If not, the code why."""
+    """Why the peer's certificate failed, as a code, or None."""
     alpn_protocol: Final[str | None]
     """What ALPN chose, or None."""
     servername: Final[str | None]

@@ -70,7 +70,7 @@ class ZlibError(ValueError):
         self.errno = errno
         """zlib's number for the error."""
         self.code = _CODES[errno]
-        """Its name, such as `"Z_DATA_ERROR"`."""
+        """zlib's name for the error, such as `"Z_DATA_ERROR"`."""
 
     def __str__(self) -> str:
         return str(self.args[0])

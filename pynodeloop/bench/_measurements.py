@@ -75,17 +75,17 @@ class Measurements:
         self.unfinished: int = report["unfinished"]
         """The requests still open at the end."""
         self.longest_unfinished: float = report["longest_unfinished"] / _NANOSECONDS
-        """How long the oldest of those had waited."""
+        """How long the oldest request still open at the end had waited."""
         self.connections: int = report["connections"]
         """The connections that were opened."""
         self.bytes_read: int = report["bytes_read"]
-        """All that was received."""
+        """All the bytes that were received."""
         self.body_bytes: int = report["body_bytes"]
-        """The part of that which was bodies."""
+        """The bytes of the responses' bodies."""
         self.elapsed: float = report["elapsed"] / _NANOSECONDS
         """The test's length."""
         self.requests_per_second = self.responses / self.elapsed * 1000
-        """The responses in each second of it."""
+        """The responses in each second of the test."""
 
         timed = self.responses + timeouts
         self.min, self.mean, self.max, self.stdev = (

@@ -49,7 +49,7 @@ class Metrics:
     elapsed: float
     """How long the loop ran."""
     utilization: float
-    """The share of that time in which it worked, from 0 to 1."""
+    """The share of the time in which the loop worked, from 0 to 1."""
     delay_p50: float
     """The median delay."""
     delay_p90: float
@@ -71,11 +71,11 @@ class Metrics:
     pool_jobs: int
     """The jobs that the pool did for this loop."""
     pool_wait_p50: float
-    """Their median wait for a thread."""
+    """A job's median wait for a thread."""
     pool_wait_p99: float
-    """That wait's 99th percentile."""
+    """The 99th percentile of a job's wait."""
     pool_wait_max: float
-    """The longest such wait."""
+    """The longest wait of a job."""
     requests: int
     """The requests received."""
     requests_active: int

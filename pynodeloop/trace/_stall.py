@@ -43,9 +43,9 @@ class Stall:
     function: str | None
     """Where most of the time went: the innermost of your own code, rather than a library's."""
     file: str | None
-    """That function's file."""
+    """The file of `function`."""
     line: int | None
-    """The line in it."""
+    """The line in `file`."""
     approximate: bool
     """Whether the line is a best guess, and the message says "near" rather than "at"."""
     callback: str | None

@@ -207,7 +207,8 @@ static PyMethodDef methods[] = {
 
 static PyGetSetDef properties[] = {
     {"authorized", (getter)get_authorized, NULL, "Whether the peer's certificate passed.", NULL},
-    {"authorization_error", (getter)get_authorization_error, NULL, "If not, the code why.", NULL},
+    {"authorization_error", (getter)get_authorization_error, NULL,
+     "Why the peer's certificate failed, as a code, or None.", NULL},
     {"alpn_protocol", (getter)get_alpn_protocol, NULL, "What ALPN chose, or None.", NULL},
     {"servername", (getter)get_servername, NULL, "The name asked for by SNI, or None.", NULL},
     {"encrypted", (getter)get_encrypted, NULL, "True; a plain Socket lacks this.", NULL},
