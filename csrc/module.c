@@ -1,4 +1,5 @@
 /* The extension module: its state, and the list of its parts. */
+#include "base/platform.h"
 #include "core/emitter.h"
 #include "core/guest.h"
 #include "core/handle.h"
@@ -92,6 +93,7 @@ static int module_exec(PyObject *module)
         ((PyObject **)&state->hooks)[i] = Py_NewRef(Py_None);
     if ((state->context_keyword = PyTuple_Pack(1, state->names.context)) == NULL ||
         (state->error_scope = PyContextVar_New("pynodeloop.error_scope", NULL)) == NULL ||
+        PyModule_AddObjectRef(module, "ON_LINUX", PNL_LINUX ? Py_True : Py_False) < 0 ||
         PyModule_AddObjectRef(module, "error_scope", state->error_scope) < 0)
         return -1;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) {

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ._native import ON_LINUX
+
 
 def _quota(group: Path) -> float:
     """Return the CPUs that one control group allows, in either version's files."""
@@ -30,4 +32,6 @@ def _groups(root: Path) -> Iterator[Path]:
 
 def usable_cpus(root: Path = Path("/")) -> int:
     """Return the CPUs that this process may use, by its affinity and its groups' quotas."""
+    if not ON_LINUX:
+        return os.cpu_count() or 1
     return math.ceil(min([len(os.sched_getaffinity(0)), *map(_quota, _groups(root))]))

@@ -36,6 +36,8 @@ _Ts = TypeVarTuple("_Ts")
 _F = TypeVar("_F", bound=Callable[..., object])
 _Callback: TypeAlias = Callable[..., object]
 
+ON_LINUX: bool
+
 # The loop
 
 error_scope: ContextVar[Any]

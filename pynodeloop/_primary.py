@@ -86,7 +86,7 @@ def join() -> None:
 def _spare_reader(descriptor: int) -> int:
     """Keep a pipe to the primary whole, or its death would make each `print` raise mid-drain."""
     with contextlib.suppress(OSError):
-        if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+        if _native.ON_LINUX and stat.S_ISFIFO(os.fstat(descriptor).st_mode):
             return os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY | os.O_NONBLOCK)
     return -1
 

@@ -1,15 +1,14 @@
 #include "core/guest.h"
 
+#include "base/alarm.h"
 #include "core/handle.h"
 #include "core/immediate.h"
 #include "core/job.h"
 #include "core/timeout.h"
 #include "core/trace.h"
 
-#include <sys/timerfd.h>
 #include <unistd.h>
 
-#define SECOND (1000 * PNL_MILLISECOND)
 /* Further turns within a visit spare a trip through the host, which is kept waiting no longer. */
 #define VISIT_LENGTH (PNL_MILLISECOND / 10)
 
@@ -22,7 +21,7 @@ static int join(pnl_loop *loop, PyObject *host)
 {
     pnl_guest *guest = &loop->guest;
     if (!guest->has_alarm) {
-        if ((guest->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
+        if ((guest->alarm = pnl_alarm_open()) < 0)
             return raise_errno("timerfd_create");
         guest->has_alarm = true;
     }
@@ -130,10 +129,8 @@ static int set_alarm(pnl_loop *loop)
     if (due == loop->guest.alarm_due && (due == 0 || due > now))
         return 0;
     uint64_t wait = due > now ? due - now : due != 0;
-    struct itimerspec when = {.it_value = {(time_t)(wait / SECOND), (long)(wait % SECOND)}};
     loop->guest.alarm_due = due;
-    return timerfd_settime(loop->guest.alarm, 0, &when, NULL) < 0 ? raise_errno("timerfd_settime")
-                                                                  : 0;
+    return pnl_alarm_set(loop->guest.alarm, wait) < 0 ? raise_errno("timerfd_settime") : 0;
 }
 
 static int take_turns(pnl_loop *loop)

@@ -36,7 +36,7 @@ typedef struct {
 typedef struct {
     PyObject *host; /* owned, or NULL: the asyncio loop that was running when we last looked */
     pnl_ring woken; /* of pnl_call: the host's own Tasks, which resume between phases */
-    int alarm;      /* a timerfd */
+    int alarm;      /* see base/alarm.h */
     uint64_t alarm_due;
     bool has_alarm; /* it has been a guest */
     bool parked;    /* no visit is on its way, so new work must ring the doorbell */

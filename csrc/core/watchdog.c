@@ -1,5 +1,6 @@
 #include "core/watchdog.h"
 
+#include "base/platform.h"
 #include "core/invoke.h"
 
 #include <signal.h>
@@ -62,7 +63,7 @@ static usage read_usage(const pnl_watchdog *self)
     usage used = {(uint64_t)time.tv_sec * 1000 * PNL_MILLISECOND + (uint64_t)time.tv_nsec, 0};
     char text[256];
     snprintf(text, sizeof(text), "/proc/self/task/%lu/status", self->thread_number);
-    FILE *status = fopen(text, "re");
+    FILE *status = PNL_LINUX ? fopen(text, "re") : NULL;
     if (status == NULL)
         return used;
     while (fgets(text, sizeof(text), status) != NULL &&
@@ -256,14 +257,14 @@ static void start_thread(pnl_watchdog *self)
     self->fork_count = pnl_fork_count;
     self->watched = PyThreadState_Get();
     self->thread_number = PyThread_get_thread_native_id();
+    self->cpu_clock = pnl_thread_cpu_clock();
     self->asked = 0;
     self->parked = false;
     /* A signal that went to this thread would interrupt nothing. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    self->started = pthread_getcpuclockid(pthread_self(), &self->cpu_clock) == 0 &&
-                    uv_mutex_init(&self->lock) == 0 && uv_cond_init(&self->bell) == 0 &&
+    self->started = uv_mutex_init(&self->lock) == 0 && uv_cond_init(&self->bell) == 0 &&
                     uv_thread_create(&self->thread, keep_watch, self) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

@@ -1,9 +1,9 @@
 #include "io/balance.h"
 
 #include "base/errors.h"
+#include "base/platform.h"
 
 #include <fcntl.h>
-#include <netinet/tcp.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -113,14 +113,6 @@ static survey survey_rivals(const pnl_share *share)
     return found;
 }
 
-/* Linux tells this of a TCP socket. Any other was readable, and so is taken to have one. */
-static int64_t count_queued(int descriptor)
-{
-    struct tcp_info info;
-    socklen_t size = sizeof(info);
-    return getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_unacked : 1;
-}
-
 static pnl_verdict wait_for(pnl_share *share, pnl_seat *rival)
 {
     uint64_t now = pnl_now();
@@ -147,7 +139,7 @@ pnl_verdict pnl_share_decide(pnl_share *share, int descriptor)
     int64_t held = LOAD(share->seat->held);
     if (rivals.lightest == NULL || held <= rivals.least + rivals.least / 32)
         return PNL_TAKE;
-    int64_t queued = count_queued(descriptor);
+    int64_t queued = pnl_waiting_connections(descriptor);
     if (queued == 0)
         return PNL_LEAVE;
     /* Of a burst each takes its part at once, rather than by turns. */
@@ -184,15 +176,11 @@ static PyObject *take_seat(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *new_table(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    int descriptor = memfd_create("pynodeloop-cluster", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    PyObject *number = NULL;
-    /* Were a worker to shorten it, the others would die of SIGBUS. */
-    if (descriptor >= 0 && ftruncate(descriptor, sizeof(seating)) == 0 &&
-        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        number = PyLong_FromLong(descriptor);
-    else
+    int descriptor = pnl_shared_file("pynodeloop-cluster", sizeof(seating));
+    PyObject *number = descriptor >= 0 ? PyLong_FromLong(descriptor) : NULL;
+    if (descriptor < 0)
         pnl_raise(pnl_os_error_new(errno, "memfd_create", NULL, NULL));
-    if (number == NULL && descriptor >= 0)
+    else if (number == NULL)
         close(descriptor);
     return number;
 }

@@ -1,9 +1,9 @@
 /* Ending a process on time. A thread does it, so that it works however the program is blocked. */
 #include "base/errors.h"
+#include "base/platform.h"
 #include "io/line.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
@@ -59,6 +59,8 @@ static void *keep_deadline(void *argument)
     _exit(1);
 }
 
+#if _POSIX_TIMERS > 0
+
 /* Python runs its handler only between bytecodes, so a program that is stuck in C would never
    start the thread. A handler in front of Python's starts a timer, which sends SIGTERM again. */
 static struct {
@@ -69,33 +71,12 @@ static struct {
     atomic_bool is_running;
 } guard;
 
-static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
+static void stand_down_guard(void)
 {
-    deadline asked = {0, -1, {-1, -1}};
-    if (!PyArg_ParseTuple(args, "i|iii", &asked.milliseconds, &asked.line, &asked.outputs[0],
-                          &asked.outputs[1]))
-        return NULL;
-    deadline *copy = malloc(sizeof(asked));
-    if (copy == NULL)
-        return PyErr_NoMemory();
-    *copy = asked;
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, keep_deadline, copy);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error != 0) {
-        free(copy);
-        pnl_raise(pnl_os_error_new(error, "pthread_create", NULL, NULL));
-        return NULL;
-    }
-    pthread_detach(thread);
-    if (asked.line < 0 && guard.process == getpid()) { /* the limit may have been raised since */
-        guard.is_running = true;
-        timer_settime(guard.timer, 0, &(struct itimerspec){0}, NULL);
-    }
-    Py_RETURN_NONE;
+    if (guard.process != getpid())
+        return;
+    guard.is_running = true;
+    timer_settime(guard.timer, 0, &(struct itimerspec){0}, NULL);
 }
 
 static void on_sigterm(int number, siginfo_t *info, void *Py_UNUSED(context))
@@ -137,6 +118,39 @@ static PyObject *guard_sigterm(PyObject *Py_UNUSED(module), PyObject *args)
         Py_RETURN_NONE;
     pnl_raise(pnl_os_error_new(errno, "sigaction", NULL, NULL));
     return NULL;
+}
+
+#else
+
+static void stand_down_guard(void)
+{
+}
+
+static PyObject *guard_sigterm(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    Py_RETURN_NONE;
+}
+
+#endif
+
+static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    deadline asked = {0, -1, {-1, -1}};
+    if (!PyArg_ParseTuple(args, "i|iii", &asked.milliseconds, &asked.line, &asked.outputs[0],
+                          &asked.outputs[1]))
+        return NULL;
+    deadline *copy = malloc(sizeof(asked));
+    if (copy == NULL)
+        return PyErr_NoMemory();
+    *copy = asked;
+    if (pnl_start_detached(keep_deadline, copy) < 0) {
+        pnl_raise(pnl_os_error_new(errno, "pthread_create", NULL, NULL));
+        free(copy);
+        return NULL;
+    }
+    if (asked.line < 0) /* the limit may have been raised since */
+        stand_down_guard();
+    Py_RETURN_NONE;
 }
 
 static PyMethodDef functions[] = {

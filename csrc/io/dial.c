@@ -1,5 +1,6 @@
 #include "io/dial.h"
 
+#include "base/platform.h"
 #include "core/completion.h"
 
 typedef struct {
@@ -51,7 +52,7 @@ int pnl_ip_address_parse(const char *text, int port, pnl_ip_address *address)
 
 static pnl_wire *open_wire(pnl_loop *loop, int family, PyObject *origin)
 {
-    int descriptor = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int descriptor = pnl_stream_socket(family);
     if (descriptor >= 0)
         return pnl_wire_open(loop, descriptor, true, origin);
     pnl_raise(pnl_os_error_new(errno, "connect", NULL, NULL));

@@ -1,8 +1,9 @@
 #include "io/fs_cache.h"
 
+#include "base/platform.h"
 #include "io/fs.h"
 
-#if defined(__linux__) && __has_include(<linux/openat2.h>)
+#if PNL_LINUX && __has_include(<linux/openat2.h>)
 #include <linux/openat2.h>
 #endif
 

@@ -1,5 +1,6 @@
 /* The operations that are about one system call each. libuv's are used in their synchronous form
    and without a loop, which involves neither its pool nor ours. */
+#include "base/platform.h"
 #include "io/fs.h"
 #include "io/fs_cache.h"
 #include "io/fs_records.h"

@@ -1,8 +1,9 @@
 /* Copying a file. Not by uv_fs_copyfile, which makes an empty copy of a file whose size reads as
    0, and destroys the destination when the source is a directory. */
+#include "base/platform.h"
 #include "io/fs.h"
 
-#ifdef __linux__
+#if PNL_LINUX
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #endif
@@ -45,7 +46,7 @@ static int copy_contents(pnl_fs_job *job, int target)
         if (status == 0 || job->mode & UV_FS_COPYFILE_FICLONE_FORCE)
             return status;
     }
-#ifdef __linux__
+#if PNL_LINUX
     /* Whatever stops this, the plain copy goes on from there, and meets any real error again. */
     while (copy_file_range(job->fd, NULL, target, NULL, 1 << 30, 0) > 0) {
     }

@@ -2,6 +2,8 @@
    connection a turn from libuv 1.45 on, and drops connections when descriptors run out. */
 #include "io/service.h"
 
+#include "base/platform.h"
+
 #include <unistd.h>
 
 #define ACCEPTS_IN_A_TURN 128
@@ -110,7 +112,7 @@ static void on_readable(uv_poll_t *uv, int status, int Py_UNUSED(events))
             return;
         pnl_ip_address peer = {0};
         socklen_t size = sizeof(peer);
-        int descriptor = accept4(self->descriptor, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int descriptor = pnl_accept(self->descriptor, &peer.any, &size);
         if (self->starved && (descriptor >= 0 || errno == EAGAIN))
             pnl_share_stand_aside(&self->share, false);
         if (descriptor >= 0)

@@ -1,9 +1,9 @@
 /* When a load test's requests start, when they time out, and when the test ends. */
 #include "io/load.h"
 
+#include "base/alarm.h"
 #include "io/dial.h"
 
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 #define SECOND (1000 * PNL_MILLISECOND)
@@ -62,6 +62,13 @@ static int start_what_is_due(pnl_load *self, uint64_t now)
     return 0;
 }
 
+static int ring_in(pnl_load *self, uint64_t nanoseconds)
+{
+    if (pnl_alarm_set(self->clock, nanoseconds) == 0)
+        return 0;
+    return pnl_raise(pnl_os_error_new(errno, "timerfd_settime", NULL, NULL));
+}
+
 /* An alarm that is too early is left alone, so that a request costs no call to set it. */
 static int set_alarm(pnl_load *self, uint64_t now)
 {
@@ -75,10 +82,7 @@ static int set_alarm(pnl_load *self, uint64_t now)
     if (time >= self->alarm)
         return 0;
     self->alarm = time;
-    struct itimerspec when = {.it_value = {(time_t)(time / SECOND), (long)(time % SECOND)}};
-    if (timerfd_settime(self->clock, TFD_TIMER_ABSTIME, &when, NULL) == 0)
-        return 0;
-    return pnl_raise(pnl_os_error_new(errno, "timerfd_settime", NULL, NULL));
+    return ring_in(self, time - Py_MIN(pnl_now(), time - 1));
 }
 
 /* A test at a rate waits for every request that was due. The other kind stops on time. */
@@ -123,13 +127,10 @@ static int expire_requests(pnl_load *self, uint64_t now)
 static void on_alarm(uv_poll_t *uv, int Py_UNUSED(status), int Py_UNUSED(events))
 {
     pnl_load *self = uv->data;
-    uint64_t rings;
-    if (read(self->clock, &rings, sizeof(rings)) < 0)
-        return; /* it was set again after it rang */
     pnl_loop_attach(self->handle.loop);
     self->alarm = UINT64_MAX;
     uint64_t now = pnl_now();
-    if (expire_requests(self, now) < 0)
+    if (ring_in(self, 0) < 0 || expire_requests(self, now) < 0)
         pnl_load_fail(self);
     else
         advance(self, now);
@@ -163,7 +164,7 @@ static const pnl_handle_kind kind = {"Load", on_closing, on_closed};
 
 static int open_clock(pnl_load *self)
 {
-    if ((self->clock = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
+    if ((self->clock = pnl_alarm_open()) < 0)
         return pnl_raise(pnl_os_error_new(errno, "timerfd_create", NULL, NULL));
     int status = pnl_handle_open_poll(&self->handle, &kind, &self->uv, self->clock);
     if (status == 0) {

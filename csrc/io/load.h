@@ -12,7 +12,7 @@
 typedef struct {
     pnl_handle handle;
     uv_poll_t uv;
-    int clock; /* a timerfd: the loop's timers round up to 1 ms, which would pass for latency */
+    int clock;      /* an alarm: the loop's timers round up to 1 ms, which would pass for latency */
     uint64_t alarm; /* when it will ring; UINT64_MAX if it will not */
     pnl_completion completion;
     PyObject *failure; /* why the test could not go on, or NULL */

@@ -1,10 +1,10 @@
 #include "io/process_child.h"
 
+#include "base/platform.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,25 +27,17 @@ static bool is_ours(const pnl_child *child)
     return wait_for(child, &status, WNOHANG | WNOWAIT) == 0;
 }
 
-/* The thread gets a copy of `child`, and none of the program's signals. */
+/* The thread gets a copy of `child`. */
 static int start_thread(void *(*run)(void *), pnl_child child)
 {
     pnl_child *copy = malloc(sizeof(child));
     if (copy == NULL)
         return -1;
     *copy = child;
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run, copy);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error == 0)
-        pthread_detach(thread);
-    else
+    int status = pnl_start_detached(run, copy);
+    if (status < 0)
         free(copy);
-    errno = error;
-    return error == 0 ? 0 : -1;
+    return status;
 }
 
 /* A close alone would go unseen while a forked process holds a copy of the pipe. */
@@ -73,7 +65,7 @@ static void *reap_at_exit(void *argument)
 
 static int watch_by_pidfd(pnl_child *child, pid_t pid)
 {
-    *child = (pnl_child){pid, (int)syscall(SYS_pidfd_open, pid, 0), true};
+    *child = (pnl_child){pid, pnl_pidfd_open(pid), true};
     if (child->descriptor < 0)
         return -1;
     if (is_ours(child)) /* Linux 5.3 can open a pidfd, but not wait for one */
@@ -86,7 +78,7 @@ static int watch_by_thread(pnl_child *child, pid_t pid)
 {
     int ends[2];
     *child = (pnl_child){pid, -1, false};
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (pnl_pipe(ends, true) < 0)
         return -1;
     if (start_thread(announce_exit, (pnl_child){pid, ends[1], false}) < 0) {
         close(ends[0]);
@@ -112,7 +104,7 @@ int pnl_child_watch(pnl_child *child, pid_t pid)
 int pnl_child_signal(const pnl_child *child, int number)
 {
     if (child->is_pidfd)
-        return (int)syscall(SYS_pidfd_send_signal, child->descriptor, number, NULL, 0);
+        return pnl_pidfd_signal(child->descriptor, number);
     if (is_ours(child))
         return kill(child->pid, number);
     errno = ESRCH;

@@ -1,6 +1,8 @@
 /* Until its exec the child may share our memory, so it makes system calls and nothing else. */
 #include "io/process_launch.h"
 
+#include "base/platform.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -67,7 +69,7 @@ static int arrange_descriptors(int *sources, int count)
         if (place(sources[i], i) < 0)
             return -1;
     }
-#ifdef SYS_close_range
+#if PNL_LINUX && defined(SYS_close_range)
     /* Before Linux 5.11 this fails, and what the program has made inheritable is inherited. */
     syscall(SYS_close_range, count, ~0U, CLOSE_RANGE_CLOEXEC);
 #endif
@@ -144,7 +146,7 @@ pid_t pnl_launch_run(pnl_launch *launch, pnl_launch_failure *failure)
     /* After vfork the outcome is known. To wait for the pipe's end would be to wait for whatever
        another thread has forked meanwhile. */
     int report[2];
-    if (pipe2(report, O_CLOEXEC | (changes_user(launch) ? 0 : O_NONBLOCK)) < 0) {
+    if (pnl_pipe(report, changes_user(launch)) < 0) {
         *failure = (pnl_launch_failure){errno, "spawn"};
         return -1;
     }

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(PNL_PORTABLE)
 
 /* FIPS 180-4, section 4.2.3. */
 static const uint64_t round_constants[80] = {

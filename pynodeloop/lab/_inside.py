@@ -4,18 +4,18 @@ import importlib
 import inspect
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pynodeloop as node
 from pynodeloop import crypto
+
+from .._native import ON_LINUX
 
 Row = dict[str, Any]
 
@@ -25,7 +25,7 @@ ITERATIONS = 100_000
 def main() -> None:
     """Carry out the order on stdin."""
     order = json.loads(sys.stdin.readline())
-    if order["cores"]:
+    if order["cores"] and ON_LINUX:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: order["cores"]])
     threading.Thread(target=_end_with_caller, daemon=True).start()
     if order["twin"]:
@@ -69,9 +69,8 @@ def stopwatch() -> Callable[[], float]:
 
 
 def peak_memory() -> float:
-    """Return the most MiB that have been resident. `getrusage` would count the parent's too."""
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kibibytes) / 1024
+    """Return the most MiB that have been resident."""
+    return node.process.memory_usage().peak_rss / 2**20
 
 
 def hash_on_pool(iterations: int) -> node.Promise[bytes]:

@@ -4,6 +4,9 @@ import numbers
 import os
 from collections.abc import Iterable, Sequence
 
+from .._cpus import usable_cpus
+from .._native import ON_LINUX
+
 Counts = int | Iterable[int]
 
 LONGEST_WAIT = 60_000
@@ -38,4 +41,5 @@ def choices(name: str, values: str | Iterable[str], known: Sequence[str]) -> lis
 
 def usable_cores(cores: int) -> int:
     """Return as many of the wanted cores as this process has."""
-    return min(count("cores", cores, 1, 1024), len(os.sched_getaffinity(0)))
+    wanted = count("cores", cores, 1, 1024)
+    return min(wanted, len(os.sched_getaffinity(0))) if ON_LINUX else usable_cpus()

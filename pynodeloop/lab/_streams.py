@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pynodeloop import Promise, fetch, fs, http, sleep
 
 from .. import _charts
+from .._native import ON_LINUX
 from ._drawing import add_panel, draw_lines
 from ._inside import Row, peak_memory, report, stopwatch
 from ._parameters import Counts, counts
@@ -63,11 +64,13 @@ async def serve_slow_clients(method: str, mib: int, clients: int) -> None:
                 await anext(chunks, None)
                 await sleep(_PAUSE)
 
-    with tempfile.TemporaryFile() as file, http.create_server(answer) as server:
+    # With no name, it cannot be left behind.
+    make_file: Any = tempfile.TemporaryFile if ON_LINUX else tempfile.NamedTemporaryFile
+    with make_file() as file, http.create_server(answer) as server:
         for _ in range(mib * 16):
             file.write(b"x" * 65536)
         file.flush()
-        path = f"/proc/self/fd/{file.fileno()}"  # with no name, it cannot be left behind
+        path = f"/proc/self/fd/{file.fileno()}" if ON_LINUX else file.name
         address: Any = server.listen(0, "127.0.0.1").address()
         url = f"http://127.0.0.1:{address.port}/"
         await (await fetch(url)).text()

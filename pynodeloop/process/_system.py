@@ -3,11 +3,13 @@
 import os
 import resource
 import signal as signals
+import sys
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._errors import coded, invalid_type, invalid_value, with_syscall
+from .._native import ON_LINUX
 
 _BILLION = 1_000_000_000
 _LARGEST_PID = 2**31 - 1
@@ -85,6 +87,10 @@ def kill(pid: int, signal: str | int = "SIGTERM") -> bool:
 
 def uptime() -> float:
     """Return the seconds since the process started."""
+    if not ON_LINUX:
+        import psutil
+
+        return time.time() - psutil.Process().create_time()
     with open("/proc/self/stat", "rb") as file:
         fields = file.read().rpartition(b")")[2].split()  # the name before that may hold anything
     return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
@@ -108,6 +114,13 @@ hrtime = _Hrtime()
 
 def memory_usage() -> MemoryUsage:
     """Return the memory that the process holds."""
+    if not ON_LINUX:
+        import psutil
+
+        memory = psutil.Process().memory_info()
+        unit = 1 if sys.platform == "darwin" else 1024
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+        return MemoryUsage(memory.rss, max(peak, memory.rss), memory.vms, memory.rss)
     with open("/proc/self/status", "rb") as file:
         fields = dict(line.split(b":", 1) for line in file)
     names = (b"VmRSS", b"VmHWM", b"VmData", b"RssAnon")

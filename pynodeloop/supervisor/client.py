@@ -7,6 +7,7 @@ import sys
 import time
 from typing import Any
 
+from .._native import ON_LINUX
 from . import Refusal, home
 
 PROTOCOL = 1
@@ -18,13 +19,14 @@ _RETRY_SECONDS = 0.005
 def _connect() -> socket.socket | None:
     try:
         home.check()
-        directory = os.open(home.path(), os.O_PATH)
+        directory = os.open(home.path(), os.O_RDONLY)
     except FileNotFoundError:
         return None
     connection = socket.socket(socket.AF_UNIX)
     try:
         # The whole path may be longer than the 107 bytes that an address holds.
-        connection.connect(f"/proc/self/fd/{directory}/{home.SOCKET}")
+        place = f"/proc/self/fd/{directory}" if ON_LINUX else home.path()
+        connection.connect(f"{place}/{home.SOCKET}")
     except (FileNotFoundError, ConnectionRefusedError):
         connection.close()
         return None

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from .. import cluster
+from .._native import ON_LINUX
 from ..child_process import ChildProcess
 from .spec import Spec
 
@@ -24,7 +25,7 @@ def command_line(spec: Spec) -> list[str]:
     if spec.kind == "asgi":  # $WEB_CONCURRENCY must not make each worker a primary
         serve = ["-P", "-m", "pynodeloop", "serve", "--workers", "1"]
         return [*interpreter, *serve, spec.script, *spec.args]
-    tether = [sys.executable, "-I", "-S", _TETHER, str(os.getpid())]
+    tether = [sys.executable, "-I", "-S", _TETHER, str(os.getpid())] if ON_LINUX else []
     return [*tether, *interpreter, spec.script, *spec.args]
 
 

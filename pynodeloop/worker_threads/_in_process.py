@@ -7,11 +7,12 @@ import os
 import select
 import signal
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .._native import set_timeout
+from .._native import ON_LINUX, set_timeout
 from .._shipping import Shipment
 from ._inside import live
 from ._link import BlockingLink
@@ -23,13 +24,20 @@ _LAST_OUTPUT_WAIT = 200  # a child of the worker may hold its pipes for much lon
 _lifelines: weakref.WeakSet["ProcessHost"] = weakref.WeakSet()
 
 
+def _exit_once_orphaned(timeout: float | None) -> None:
+    if select.select([_LIFELINE], [], [], timeout)[0]:
+        os._exit(1)
+
+
 def _die_with_parent() -> None:
-    """Have the kernel kill us when the parent's end closes, whatever we are doing by then."""
+    """End when the parent's end closes. Linux kills us then, whatever we are doing."""
+    if not ON_LINUX:
+        threading.Thread(target=_exit_once_orphaned, args=[None], daemon=True).start()
+        return
     fcntl.fcntl(_LIFELINE, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(_LIFELINE, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(_LIFELINE, fcntl.F_SETFL, os.O_ASYNC)
-    if select.select([_LIFELINE], [], [], 0)[0]:
-        os._exit(1)
+    _exit_once_orphaned(0)
 
 
 def _main(*plan: Any) -> NoReturn:

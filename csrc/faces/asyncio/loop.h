@@ -7,6 +7,7 @@
 #define PNL_ASYNCIO_LOOP_H
 
 #include "base/arguments.h"
+#include "base/poll_set.h"
 #include "core/invoke.h"
 
 typedef struct pnl_aio_watch pnl_aio_watch;
@@ -23,8 +24,7 @@ typedef struct {
     Py_ssize_t timer_count; /* armed or due */
     pnl_ring due;           /* of timer handles, which go behind this turn's descriptor events */
 
-    int epoll, bell; /* descriptors; -1 when closed */
-    uv_poll_t poll;
+    pnl_poll_set set; /* open if `polls` */
     pnl_deferred poll_work;
     bool polls, has_events, rung;
     pnl_aio_watch *watches; /* by descriptor */

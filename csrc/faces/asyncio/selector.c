@@ -1,13 +1,9 @@
-/* Readers and writers. Python owns their descriptors and may close one at any time, which would
-   abort libuv. So they are in an epoll set of their own, and libuv is given only that.
+/* Readers and writers. Python owns their descriptors and may close one at any time, so they
+   are in a poll set.
 
    An event queues its handle behind those already waiting, as in asyncio. Programs rely on it: the
    code after `await create_connection()` runs before the first `data_received()`. */
 #include "faces/asyncio/handle.h"
-
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #define EVENTS_AT_ONCE 1024
 
@@ -36,7 +32,6 @@ static bool is_watched(const pnl_aio_watch *watch)
     return watch->waiters[READER] != NULL || watch->waiters[WRITER] != NULL;
 }
 
-/* The kernel then disarms it at the event, which saves the call that would remove it. */
 static bool is_one_shot(pnl_aio_loop *loop, const pnl_aio_watch *watch)
 {
     return !is_handle(loop, watch->waiters[READER]) && !is_handle(loop, watch->waiters[WRITER]);
@@ -46,23 +41,18 @@ static bool is_one_shot(pnl_aio_loop *loop, const pnl_aio_watch *watch)
 static int update(pnl_aio_loop *loop, int descriptor)
 {
     pnl_aio_watch *watch = &loop->watches[descriptor];
-    struct epoll_event event = {.data.fd = descriptor};
     if (pnl_loop_inherited(&loop->core))
         return 0; /* the set is the parent's too */
-    if (!is_watched(watch)) {
-        watch->in_set = false;
-        return epoll_ctl(loop->epoll, EPOLL_CTL_DEL, descriptor, &event);
-    }
-    event.events = (watch->waiters[READER] ? EPOLLIN : 0) |
-                   (watch->waiters[WRITER] ? EPOLLOUT : 0) |
-                   (is_one_shot(loop, watch) ? EPOLLONESHOT : 0);
-    int status =
-        epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, descriptor, &event);
-    if (status < 0 && errno == (watch->in_set ? ENOENT : EEXIST))
-        status = epoll_ctl(loop->epoll, watch->in_set ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, descriptor,
-                           &event);
-    watch->in_set = status == 0;
-    return status;
+    uint32_t events = (watch->waiters[READER] ? PNL_POLL_READ : 0) |
+                      (watch->waiters[WRITER] ? PNL_POLL_WRITE : 0);
+    if (events != 0 && is_one_shot(loop, watch))
+        events |= PNL_POLL_ONCE;
+    int status = pnl_poll_set_watch(&loop->set, descriptor, events, watch->in_set);
+    watch->in_set = events != 0 && status == 0;
+    if (status == 0)
+        return 0;
+    errno = -status;
+    return -1;
 }
 
 /* Takes the reference to `waiter`, and gives that to the one before it. Either may be NULL. */
@@ -244,7 +234,7 @@ static void dispatch(pnl_aio_loop *loop, int descriptor, uint32_t events)
 {
     pnl_aio_watch *watch = &loop->watches[descriptor];
     /* An error or a hang-up concerns both sides. */
-    bool concerns[2] = {events & ~(uint32_t)EPOLLOUT, events & ~(uint32_t)EPOLLIN};
+    bool concerns[2] = {events & ~(uint32_t)PNL_POLL_WRITE, events & ~(uint32_t)PNL_POLL_READ};
     bool disarmed = is_watched(watch) && is_one_shot(loop, watch);
     PyObject *futures[2] = {0};
     for (int side = READER; side <= WRITER; side++) {
@@ -267,10 +257,10 @@ static void dispatch(pnl_aio_loop *loop, int descriptor, uint32_t events)
     }
 }
 
-static void dispatch_all(pnl_aio_loop *loop, const struct epoll_event *events, int count)
+static void dispatch_all(pnl_aio_loop *loop, const pnl_poll_event *events, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (events[i].data.fd < 0)
+        if (events[i].data.fd == PNL_POLL_BELL)
             loop->rung = false;
         else if (events[i].data.fd < loop->watch_capacity)
             dispatch(loop, events[i].data.fd, events[i].events);
@@ -289,12 +279,12 @@ static bool expects_nothing(const pnl_aio_loop *loop)
 static void wait_alone(pnl_loop *core, int milliseconds)
 {
     pnl_aio_loop *loop = (pnl_aio_loop *)core;
-    struct epoll_event events[EVENTS_AT_ONCE];
+    pnl_poll_event events[EVENTS_AT_ONCE];
     bool polls = milliseconds != 0 || !expects_nothing(loop);
     /* A monitor learns that the poll is over as the GIL is taken back. */
     if (milliseconds != 0 || PNL_MEASURING || !pnl_thread_is_alone())
         core->detached = PyEval_SaveThread();
-    int count = polls ? epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, milliseconds) : 0;
+    int count = polls ? pnl_poll_set_take(&loop->set, events, EVENTS_AT_ONCE, milliseconds) : 0;
     pnl_loop_attach(core);
     dispatch_all(loop, events, count);
 }
@@ -302,9 +292,9 @@ static void wait_alone(pnl_loop *core, int milliseconds)
 static void collect(pnl_deferred *work)
 {
     pnl_aio_loop *loop = PNL_CONTAINER(work, pnl_aio_loop, poll_work);
-    struct epoll_event events[EVENTS_AT_ONCE];
+    pnl_poll_event events[EVENTS_AT_ONCE];
     if (loop->has_events && loop->core.open)
-        dispatch_all(loop, events, epoll_wait(loop->epoll, events, EVENTS_AT_ONCE, 0));
+        dispatch_all(loop, events, pnl_poll_set_take(&loop->set, events, EVENTS_AT_ONCE, 0));
     loop->has_events = false;
     pnl_aio_timers_queue_due(loop);
 }
@@ -314,9 +304,9 @@ void pnl_aio_after_poll(pnl_aio_loop *loop)
     pnl_defer(&loop->core.polled, &loop->poll_work, collect);
 }
 
-static void on_poll(uv_poll_t *poll, int Py_UNUSED(status), int Py_UNUSED(events))
+static void on_ready(pnl_poll_set *set)
 {
-    pnl_aio_loop *loop = PNL_CONTAINER(poll, pnl_aio_loop, poll);
+    pnl_aio_loop *loop = PNL_CONTAINER(set, pnl_aio_loop, set);
     loop->has_events = true;
     pnl_aio_after_poll(loop);
 }
@@ -324,36 +314,27 @@ static void on_poll(uv_poll_t *poll, int Py_UNUSED(status), int Py_UNUSED(events
 void pnl_aio_wake(pnl_aio_loop *loop)
 {
     if (!loop->rung && loop->core.open && !pnl_loop_inherited(&loop->core))
-        loop->rung = eventfd_write(loop->bell, 1) == 0;
+        loop->rung = pnl_poll_set_ring(&loop->set) == 0;
 }
 
 int pnl_aio_selector_open(pnl_aio_loop *loop)
 {
-    /* Each write is an edge, so the bell is never read. */
-    struct epoll_event ring = {.events = EPOLLIN | EPOLLET, .data.fd = -1};
-    loop->bell = -1;
-    if ((loop->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-        (loop->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-        epoll_ctl(loop->epoll, EPOLL_CTL_ADD, loop->bell, &ring) < 0)
-        return pnl_raise(pnl_os_error_new(errno, "epoll_create", NULL, NULL));
-    int status = uv_poll_init(&loop->core.uv, &loop->poll, loop->epoll);
-    if ((loop->polls = status == 0))
-        status = uv_poll_start(&loop->poll, UV_READABLE, on_poll);
-    if (status < 0)
-        return pnl_raise(pnl_os_error_new(-status, "uv_poll_start", NULL, NULL));
-    loop->core.wait_alone = wait_alone;
+    int status = pnl_poll_set_open(&loop->set, &loop->core.uv);
+    loop->polls = status == 0;
+    if (status < 0 || (status = pnl_poll_set_add_bell(&loop->set)) < 0 ||
+        (status = pnl_poll_set_start(&loop->set, on_ready)) < 0)
+        return pnl_raise(pnl_os_error_new(-status, "epoll_create", NULL, NULL));
+    loop->core.wait_alone = PNL_LINUX ? wait_alone : NULL;
     return 0;
 }
 
 void pnl_aio_selector_close(pnl_aio_loop *loop)
 {
-    if (loop->polls)
-        uv_close((uv_handle_t *)&loop->poll, NULL);
-    if (loop->bell >= 0)
-        close(loop->bell);
-    if (loop->epoll >= 0)
-        close(loop->epoll);
-    loop->bell = loop->epoll = -1;
+    if (loop->polls) {
+        uv_close((uv_handle_t *)&loop->set.uv, NULL);
+        pnl_poll_set_release(&loop->set);
+    }
+    loop->polls = false;
     pnl_aio_selector_clear(loop);
 }
 

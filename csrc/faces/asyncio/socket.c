@@ -1,5 +1,7 @@
 #include "faces/asyncio/socket.h"
 
+#include "base/platform.h"
+
 #include <poll.h>
 #include <unistd.h>
 
@@ -75,7 +77,7 @@ PyObject *pnl_aio_accept(pnl_aio_loop *loop, PyObject *listener)
         Py_RETURN_NONE;
     pnl_aio_address peer = {0};
     socklen_t size = sizeof(peer);
-    int descriptor = accept4(waiting.fd, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int descriptor = pnl_accept(waiting.fd, &peer.any, &size);
     if (descriptor < 0)
         return pnl_aio_would_block() ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
     PyObject *accepted = Py_BuildValue("iN", descriptor, pnl_aio_address_describe(&peer));

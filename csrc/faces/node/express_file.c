@@ -3,6 +3,7 @@
    Each part of the path is opened from the directory before it and may not be a link, so nothing
    that changes meanwhile can lead outside. A path with links is first resolved, and is then opened
    in the same way if it still lies within the root. */
+#include "base/platform.h"
 #include "faces/node/express.h"
 #include "io/fs_cache.h"
 #include "io/fs_file.h"
@@ -49,7 +50,8 @@ static int open_without_links(const char *root, const char *path)
         if (size > NAME_MAX)
             return close_keeping_errno(directory, fail_with(ENAMETOOLONG));
         if (size > 0)
-            *(char *)mempcpy(name, path, size) = '\0';
+            memcpy(name, path, size);
+        name[size] = '\0';
         if (strcmp(name, "..") == 0)
             return close_keeping_errno(directory, fail_with(ENOENT));
         path += size;
@@ -103,7 +105,7 @@ static bool open_file(pnl_fs_job *job)
     if (!S_ISREG(file.st_mode))
         return pnl_fs_fail(job, ENOENT, "open");
     job->stat.st_size = (uint64_t)file.st_size;
-    job->times[0] = file.st_mtim;
+    job->times[0] = PNL_MODIFIED(file);
     if (file.st_size <= SMALL_FILE)
         return read_whole(job);
     pnl_fs_cache_learn(job->fd, NULL, true);

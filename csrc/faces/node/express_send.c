@@ -30,7 +30,7 @@ static PyObject *make_etag(pnl_state *state, PyObject *body, int kind)
     char tag[64] = "W/\"", *start = kind == WEAK_ETAG ? tag : tag + 2, *end = tag + 3;
     end += pnl_http_hex_format(end, size);
     *end++ = '-';
-    end = mempcpy(end, encoded, 27);
+    end = (char *)memcpy(end, encoded, 27) + 27;
     *end++ = '"';
     return PyUnicode_DecodeLatin1(start, end - start, NULL);
 }

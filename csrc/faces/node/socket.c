@@ -1,6 +1,8 @@
 /* A Socket's stream operations, and its wire's events. */
 #include "faces/node/socket.h"
 
+#include "base/platform.h"
+
 #include <netinet/tcp.h>
 
 static bool is_reader(const pnl_socket *self)
@@ -329,7 +331,7 @@ int pnl_socket_apply_options(pnl_socket *self)
         return -1;
     if (options.keep_alive <= 0 || options.keep_alive_seconds == 0)
         return 0;
-    return apply_option(self, IPPROTO_TCP, TCP_KEEPIDLE, options.keep_alive_seconds);
+    return apply_option(self, IPPROTO_TCP, PNL_TCP_KEEPIDLE, options.keep_alive_seconds);
 }
 
 int pnl_socket_take_over(pnl_socket *self, pnl_wire *wire)

@@ -1,6 +1,8 @@
 /* What the standard streams share. */
 #include "faces/node/stdio.h"
 
+#include "base/platform.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -50,15 +52,13 @@ int pnl_stdio_init(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(args), PyObjec
     return 0;
 }
 
-/* A larger pipe means fewer wake-ups, but counts against the user's quota: so only for bulk, and a
-   refusal does no harm. */
+/* A larger pipe means fewer wake-ups, but counts against the user's quota: so only for bulk. */
 void pnl_stdio_count(pnl_stdio *self, size_t size)
 {
     bool was_small = self->transferred < LARGE_PIPE;
     self->transferred += size;
-    if (was_small && self->transferred >= LARGE_PIPE && S_ISFIFO(self->mode) &&
-        fcntl(self->descriptor, F_GETPIPE_SZ) < LARGE_PIPE)
-        fcntl(self->descriptor, F_SETPIPE_SZ, LARGE_PIPE);
+    if (was_small && self->transferred >= LARGE_PIPE && S_ISFIFO(self->mode))
+        pnl_pipe_enlarge(self->descriptor, LARGE_PIPE);
 }
 
 bool pnl_stdio_is_ready(int descriptor, short event)

@@ -4,8 +4,9 @@
    never between a write and the count of what that took. */
 #include "faces/node/stdio.h"
 
+#include "base/platform.h"
+
 #include <limits.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 static pnl_stdio_output *holder; /* owned. There is one for the process, like the descriptor. */
@@ -13,7 +14,7 @@ static pnl_stdio_output *holder; /* owned. There is one for the process, like th
 /* Older kernels and named pipes refuse the flag. Once they poll as ready, PIPE_BUF bytes fit. */
 static ssize_t write_without_waiting(int descriptor, char *data, size_t size)
 {
-    ssize_t count = pwritev2(descriptor, &(struct iovec){data, size}, 1, -1, RWF_NOWAIT);
+    ssize_t count = pnl_write_now(descriptor, data, size);
     if (count >= 0 || (errno != EOPNOTSUPP && errno != EAGAIN))
         return count;
     if (pnl_stdio_is_ready(descriptor, POLLOUT))

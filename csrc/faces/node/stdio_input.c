@@ -1,11 +1,11 @@
 /* process.stdin. It reads once a turn, and only while something consumes it: input that it has not
    been asked for is left to input() and to other processes. */
+#include "base/platform.h"
 #include "core/job.h"
 #include "faces/node/stdio.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define LARGEST_SPLICE (1024 * 1024)
@@ -113,18 +113,14 @@ static int submit_read(input *self, PyObject *buffer)
     return pnl_job_submit(&read->job);
 }
 
-static ssize_t read_without_waiting(char *buffer, Py_ssize_t size)
-{
-    return preadv2(STDIN_FILENO, &(struct iovec){buffer, (size_t)size}, 1, -1, RWF_NOWAIT);
-}
-
 /* What is cached is read here. The pool reads the rest, and confirms the end. */
 static int read_file(input *self)
 {
     PyObject *buffer = PyBytes_FromStringAndSize(NULL, chunk_size(&self->stdio.stream));
     if (buffer == NULL)
         return deliver(self, NULL);
-    ssize_t count = read_without_waiting(PyBytes_AS_STRING(buffer), PyBytes_GET_SIZE(buffer));
+    ssize_t count =
+        pnl_read_now(STDIN_FILENO, PyBytes_AS_STRING(buffer), (size_t)PyBytes_GET_SIZE(buffer));
     if (count <= 0)
         return submit_read(self, buffer) < 0 ? deliver(self, NULL) : 0;
     return deliver(self, _PyBytes_Resize(&buffer, count) < 0 ? NULL : buffer);
@@ -145,7 +141,7 @@ static int read_pollable(input *self)
 {
     char *buffer = self->stdio.stream.loop->read_buffer;
     Py_ssize_t size = chunk_size(&self->stdio.stream);
-    ssize_t count = read_without_waiting(buffer, size);
+    ssize_t count = pnl_read_now(STDIN_FILENO, buffer, (size_t)size);
     if (count < 0 && (errno == EOPNOTSUPP || errno == EAGAIN)) {
         if (!pnl_stdio_is_ready(STDIN_FILENO, POLLIN))
             return wait_for(self, STDIN_FILENO, POLLIN);
@@ -163,8 +159,7 @@ static int read_pollable(input *self)
    for an ordinary read and write to find. */
 static int splice_to(input *self, pnl_stdio *destination)
 {
-    ssize_t count = splice(STDIN_FILENO, NULL, destination->descriptor, NULL, LARGEST_SPLICE,
-                           SPLICE_F_NONBLOCK);
+    ssize_t count = pnl_splice_now(STDIN_FILENO, destination->descriptor, LARGEST_SPLICE);
     if (count > 0) {
         self->stdio.stream.reader.did_read = true;
         pnl_stdio_count(&self->stdio, (size_t)count);

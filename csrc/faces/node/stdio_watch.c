@@ -1,17 +1,13 @@
-/* Waiting for a standard descriptor. libuv would make it non-blocking, and abort if the program
-   closed it, so it sits in an epoll set of its own and libuv polls that. */
+/* Waiting for a standard descriptor, which is the program's and may block. */
+#include "base/poll_set.h"
 #include "core/handle.h"
 #include "faces/node/stdio.h"
 
-#include <sys/epoll.h>
-#include <unistd.h>
-
 struct pnl_stdio_watch {
     pnl_handle handle;
-    uv_poll_t poll;
+    pnl_poll_set set;
     pnl_deferred fired;
     pnl_stdio *owner;
-    int set;
     int member; /* the descriptor in the set, or -1 */
 };
 
@@ -23,9 +19,9 @@ static void run_fired(pnl_deferred *work)
     Py_DECREF(owner);
 }
 
-static void on_poll(uv_poll_t *poll, int Py_UNUSED(status), int Py_UNUSED(events))
+static void on_ready(pnl_poll_set *set)
 {
-    pnl_stdio_watch *self = PNL_CONTAINER(poll, pnl_stdio_watch, poll);
+    pnl_stdio_watch *self = PNL_CONTAINER(set, pnl_stdio_watch, set);
     pnl_defer(&self->handle.loop->polled, &self->fired, run_fired);
 }
 
@@ -34,7 +30,7 @@ static void on_closing(pnl_handle *handle)
     pnl_stdio_watch *self = (pnl_stdio_watch *)handle;
     if (pnl_link_listed(&self->fired.link))
         pnl_link_remove(&self->fired.link);
-    close(self->set);
+    pnl_poll_set_release(&self->set);
     self->owner->watch = NULL;
 }
 
@@ -56,30 +52,26 @@ static const pnl_handle_kind kinds[] = {
 static int start(pnl_stdio_watch *self, pnl_stdio *owner)
 {
     self->member = -1;
-    self->set = epoll_create1(EPOLL_CLOEXEC);
-    if (self->set < 0)
-        return -errno;
-    int status = uv_poll_init(&self->handle.loop->uv, &self->poll, self->set);
-    if (status < 0) {
-        close(self->set);
+    int status = pnl_poll_set_open(&self->set, &self->handle.loop->uv);
+    if (status < 0)
         return status;
-    }
     self->owner = (pnl_stdio *)Py_NewRef(owner);
     owner->watch = self;
-    pnl_handle_open(&self->handle, &kinds[owner->descriptor], &self->poll);
+    pnl_handle_open(&self->handle, &kinds[owner->descriptor], &self->set.uv);
     pnl_handle_set_active(&self->handle, true);
-    return uv_poll_start(&self->poll, UV_READABLE, on_poll);
+    return pnl_poll_set_start(&self->set, on_ready);
 }
 
 static int aim(pnl_stdio_watch *self, int descriptor, short event)
 {
     if (self->member == descriptor)
         return 0;
-    if (self->member >= 0 && epoll_ctl(self->set, EPOLL_CTL_DEL, self->member, NULL) < 0)
-        return -errno;
+    int status = self->member >= 0 ? pnl_poll_set_watch(&self->set, self->member, 0, true) : 0;
+    if (status < 0)
+        return status;
     self->member = descriptor;
-    struct epoll_event interest = {.events = event == POLLIN ? EPOLLIN : EPOLLOUT};
-    return epoll_ctl(self->set, EPOLL_CTL_ADD, descriptor, &interest) < 0 ? -errno : 0;
+    uint32_t events = event == POLLIN ? PNL_POLL_READ : PNL_POLL_WRITE;
+    return pnl_poll_set_watch(&self->set, descriptor, events, false);
 }
 
 int pnl_stdio_wait(pnl_stdio *owner, int descriptor, short event)
