@@ -174,7 +174,7 @@ class Interface(LineReader, Closable):
             return
         try:
             self._feed(chunk)
-        except (TypeError, UnicodeError) as error:
+        except (TypeError, UnicodeError, MemoryError) as error:
             self._on_stop(error)
         if self._backlog >= _HIGH_WATER_MARK:
             self.input.pause()

@@ -38,6 +38,10 @@ class Link(_ipc.Channel):
             self._native.send(payload[-1], False)
         except ConnectionError:
             return False
+        except BaseException:
+            if len(payload) > 1:  # the next payload would be taken for the rest of this one
+                self._native.end()
+            raise
         return True
 
     def _receive(self, payload: bytes, is_internal: bool) -> None:

@@ -3,7 +3,7 @@
 import contextvars
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 from .._cpus import usable_cpus
@@ -42,8 +42,14 @@ class _Member(BaseWorker):
 
     def begin(self, job: _Job, pool: "WorkerPool") -> bool:
         """Send it a job. False if it has died since its last one."""
-        if not self._link.post(job.payload):
-            return False
+        try:
+            if not self._link.post(job.payload):
+                return False
+        except MemoryError as error:
+            job.outcome.reject(error)
+            self._cut()
+            self.await_exit(pool)
+            return True
         self._outcome, self._busy_pool = job.outcome, pool
         self._link.ref()
         return True
@@ -89,7 +95,7 @@ class _Member(BaseWorker):
             pool._remove(self)
 
 
-def _dismiss(members: set[_Member]) -> None:
+def _dismiss(members: Iterable[_Member]) -> None:
     """The collector may call this in any thread."""
     for member in list(members):
         member._cut()
@@ -126,7 +132,9 @@ class WorkerPool(EventEmitter):
         self._closing: Deferred | None = None
         self._loop: Loop | None = None
         _pools.add(self)
-        weakref.finalize(self, _dismiss, self._members).atexit = False
+        # Weakly, or one that is busy when its loop closes would keep the pool for ever.
+        self._started: weakref.WeakSet[_Member] = weakref.WeakSet()
+        weakref.finalize(self, _dismiss, self._started).atexit = False
 
     @property
     def size(self) -> int:
@@ -239,6 +247,7 @@ class WorkerPool(EventEmitter):
             job.outcome.reject(error)
             return
         self._members.add(member)
+        self._started.add(member)
         if not member.begin(job, self):
             member._outcome = job.outcome  # its exit rejects the job
             member.await_exit(self)

@@ -33,6 +33,10 @@ static int announce_interim(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObjec
 
 static int announce_response(pnl_loop *loop, PyObject *target, PyObject *response)
 {
+    PyObject *error = ((pnl_stream *)response)->error;
+    /* Its body could not be held, and nobody has the response yet to hear that from it. */
+    if (error != NULL && PyErr_GivenExceptionMatches(error, PyExc_MemoryError))
+        return pnl_emit(target, loop->state->names.error, &error, 1) < 0 ? -1 : 0;
     if (((pnl_stream *)response)->destroyed)
         return 0;
     int heard = pnl_emit(target, loop->state->names.response, &response, 1);

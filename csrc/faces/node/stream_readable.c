@@ -144,8 +144,8 @@ static int deliver(pnl_stream *stream, PyObject *chunk, bool in_front)
     if (reader->flow == PNL_FLOWING && reader->has_data_listener && !reader->in_call &&
         reader->length == 0)
         status = emit_data(stream, chunk);
-    else if (pnl_chunks_add(reader, chunk, in_front) < 0)
-        status = -1;
+    else if (pnl_chunks_add(reader, chunk, in_front) < 0) /* it must not go on with a gap */
+        return pnl_stream_end_raised(stream, pnl_stream_fail);
     else if (reader->wants_notice)
         status = give_notice_later(stream);
     return status < 0 ? -1 : pnl_readable_fill_later(stream);
