@@ -31,10 +31,31 @@ static void fill_standard_descriptors(void)
     }
 }
 
+/* A process's first loop opens a poller and then a pipe, and libuv aborts if that fails. */
+static int check_room_for_first_loop(void)
+{
+    static atomic_bool had_room;
+    int taken[3], count = 0, status = 0;
+    for (; !had_room && status == 0 && count < 3; count++) {
+        if ((taken[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) < 0 && errno == EMFILE)
+            status = UV_EMFILE;
+    }
+    while (count-- > 0) {
+        if (taken[count] >= 0)
+            close(taken[count]);
+    }
+    if (status == 0)
+        had_room = true;
+    return status;
+}
+
 static int open_uv(pnl_loop *loop)
 {
     fill_standard_descriptors();
-    int status = uv_loop_init(&loop->uv);
+    int status = check_room_for_first_loop();
+    if (status == 0 && (status = uv_loop_init(&loop->uv)) < 0 &&
+        uv_backend_fd(&loop->uv) > STDERR_FILENO)
+        close(uv_backend_fd(&loop->uv)); /* libuv 1.44 forgets its poller */
     if (status == 0) {
         /* The doorbell stays referenced: whether to go on is our decision, not libuv's. */
         status = uv_async_init(&loop->uv, &loop->doorbell, on_doorbell);

@@ -30,7 +30,12 @@ class InheritedLoop(ConnectionLoop):
 
     def __init__(self) -> None:
         self._children: weakref.WeakSet[asyncio.SubprocessTransport] = weakref.WeakSet()
-        super().__init__()
+        try:
+            super().__init__()
+        except OSError:  # out of descriptors: give back those that it has
+            self._closed = True
+            self._shut_down()
+            raise
         self._go_ahead = self.create_future()
         self._go_ahead.set_result(None)
 

@@ -88,6 +88,7 @@ class ChildProcess(EventEmitter):
             with plumbing:
                 self._start(plumbing, variables, identity, serialization)
         except OSError as error:
+            plumbing.stand_in_for_missing()
             self._fail_to_start(error)
         except BaseException:
             self._close_pipes()

@@ -89,6 +89,13 @@ class Plumbing(contextlib.ExitStack):
             elif entry == "ignore" and place < 3:
                 self.descriptors[place] = self._own(os.open(os.devnull, os.O_RDWR))
 
+    def stand_in_for_missing(self) -> None:
+        """Put a stream that has ended where a pipe could not be made. None would hide the cause."""
+        for place, entry in enumerate(self._entries):
+            if entry in ("pipe", "overlapped") and self.streams[place] is None:
+                stream = self.streams[place] = Socket()
+                stream.on("error", lambda _: None).push(None)
+
     def hand_over(self) -> None:
         """Leave the input of the sockets that were given to the child, which has started."""
         for place, entry in enumerate(self._entries):
