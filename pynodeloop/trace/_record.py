@@ -1,5 +1,6 @@
 """Recording, and what can be done with a recording."""
 
+import contextlib
 import html
 import os
 import shutil
@@ -37,6 +38,11 @@ class Trace:
         self._recorder.stop()
         self._stopped = True
         return self
+
+    def __del__(self) -> None:
+        # Nobody could read it or stop it any more. Only its own thread can, so this may fail.
+        with contextlib.suppress(AttributeError, RuntimeError):
+            self._recorder.stop()
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 /* The coroutines of an exchange. Most end at their first step, without a frame or a Future. */
 #include "faces/asgi/asgi.h"
 
+#include "base/errors.h"
 #include "core/task.h"
 
 typedef pnl_asgi_call call;
@@ -153,7 +154,13 @@ static PyObject *call_next(call *self)
 static PyObject *call_throw(call *self, PyObject *args)
 {
     PyObject *error, *value = NULL, *traceback = NULL, *result = NULL;
-    if (!PyArg_UnpackTuple(args, "throw", 1, 3, &error, &value, &traceback) || enter(self) < 0)
+    if (!PyArg_UnpackTuple(args, "throw", 1, 3, &error, &value, &traceback))
+        return NULL;
+    if (!PyExceptionInstance_Check(error) && !PyExceptionClass_Check(error)) {
+        pnl_raise_type("error", "an exception", error);
+        return NULL;
+    }
+    if (enter(self) < 0)
         return NULL;
     PySendResult status = PYGEN_ERROR;
     if (self->awaited != NULL) {
