@@ -1,0 +1,54 @@
+"""Fails each of a program's allocations in turn. Needs failing_malloc.c, and PYTHONMALLOC=malloc.
+
+    python fault_allocations.py PROGRAM FIRST STRIDE [all]
+
+It prints each number before it tries it, and keeps the C stack of that allocation in `backtrace`.
+It fails those of the extension, libuv, OpenSSL and zlib, Python objects included. With `all` it fails
+the interpreter's own too, a few of which crash CPython itself.
+"""
+
+import ctypes
+import faulthandler
+import gc
+import os
+import sys
+import warnings
+
+from fault_trial import Trial, describe, leaving_no_descriptor
+
+_IN_VAIN_AT_THE_END = 3
+
+
+def main(name, number, stride, only_ours):
+    faulthandler.enable()
+    warnings.simplefilter("ignore", ResourceWarning)
+    shim = ctypes.CDLL(None)
+    shim.backtrace((ctypes.c_void_p * 1)(), 1)  # the first call loads a library
+    backtrace = os.open("backtrace", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    ctypes.c_int.in_dll(shim, "backtrace_descriptor").value = backtrace
+    left = ctypes.c_long.in_dll(shim, "allocations_left")
+    spared = ctypes.c_long.in_dll(shim, "allocations_spared")
+    ctypes.c_bool.in_dll(shim, "only_ours").value = only_ours
+
+    def end():
+        left.value = 0
+
+    with leaving_no_descriptor(), Trial(name) as trial:
+        trial.must_work()
+        gc.freeze()
+        in_vain = 0
+        while in_vain < _IN_VAIN_AT_THE_END:
+            print(number, flush=True)
+            os.ftruncate(backtrace, 0)
+            result = trial.attempt(lambda n=number: setattr(left, "value", n), end, gives_up=True)
+            for error in (result, *trial.reports.seen):
+                assert not (only_ours and isinstance(error, SystemError)), describe(error)
+            in_vain = 0 if os.fstat(backtrace).st_size else in_vain + 1
+            trial.must_work()
+            number, spared.value = number + spared.value + stride, 0
+        gc.unfreeze()
+        print("done", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), "all" not in sys.argv[4:])

@@ -1,0 +1,29 @@
+"""Out of memory. PYNODELOOP_FAULT_STRIDE=1 fails every allocation, rather than a sample."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from fault_programs import PROGRAMS
+
+DRIVER = Path(__file__).with_name("fault_allocations.py")
+# These allocate thousands of times.
+STRIDES = {"secure": 97, "secure_web": 97, "tracing": 97}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_failed_allocation_is_an_error_and_the_next_attempt_works(name, preloading):
+    stride = os.environ.get("PYNODELOOP_FAULT_STRIDE") or str(STRIDES.get(name, 3))
+    result = subprocess.run(
+        [sys.executable, DRIVER, name, "1", stride],
+        env=preloading("failing_malloc") | {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"},
+        capture_output=True,
+        text=True,
+    )
+    tried = result.stdout.split()
+    assert result.returncode == 0, (
+        f"at allocation {tried[-1:]}:\n{result.stderr}\n{Path('backtrace').read_text()}"
+    )
+    assert len(tried) > 5, "no allocation failed"
