@@ -38,6 +38,9 @@ else:
         globals()[name] = getattr(_fetch, name)
         return globals()[name]
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

@@ -277,7 +277,7 @@ class EventEmitter:
     remove_listener = off
     """The same as off()."""
     def remove_all_listeners(self, event: Hashable | None = None) -> Self:
-        """Of one event, or of all. Returns self."""
+        """Remove the listeners of one event, or of all. Returns self."""
     def emit(self, event: Hashable, /, *args: object) -> bool:
         """Call the listeners in order, and say whether there were any. An unheard 'error'
         raises."""
@@ -896,15 +896,15 @@ class IncomingMessage(Readable):
     headers: dict[str, Any]
     """A dict with lower-cased names. Repeats are joined as in Node."""
     trailers: dict[str, Any]
-    """The same for the fields after a chunked body, once that has ended."""
+    """As headers, for the fields that follow a chunked body."""
     headers_distinct: Final[dict[str, list[str]]]
     """A dict with a list of values for each lower-cased name."""
     trailers_distinct: Final[dict[str, list[str]]]
-    """The same for the trailers."""
+    """As headers_distinct, for the trailers."""
     raw_headers: Final[list[str]]
     """Names and values in turn, as sent."""
     raw_trailers: Final[list[str]]
-    """The same for the trailers."""
+    """As raw_headers, for the trailers."""
     http_version: Final[str]
     """'1.1' or '1.0'."""
     socket: Final[Socket]
@@ -936,7 +936,7 @@ class OutgoingMessage(Writable):
     def get_headers(self) -> dict[str, _HeaderValue]:
         """A dict of what set_header() set, by lower-cased name."""
     def get_header_names(self) -> list[str]:
-        """A list of those names."""
+        """A list of the names that set_header() set."""
     def add_trailers(self, headers: _Headers, /) -> None:
         """Set the fields that follow a chunked body."""
 
@@ -951,7 +951,7 @@ class ClientRequest(OutgoingMessage):
     socket: Final[Socket | None]
     """Its net.Socket, once it has one."""
     reused_socket: Final[bool]
-    """Whether that socket has carried a request before."""
+    """Whether its socket has carried a request before."""
     def flush_headers(self) -> None:
         """Send the head now, ahead of the body."""
     def set_timeout(self, timeout: float, callback: _Callback | None = None) -> Self:

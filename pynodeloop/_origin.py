@@ -27,7 +27,7 @@ class ActiveHandle(NamedTuple):
     file: str | None
     """Where it, or its callback, was made."""
     line: int | None
-    """The line in that file."""
+    """The line in `file`."""
     referenced: bool
     """Whether it keeps the loop alive."""
 

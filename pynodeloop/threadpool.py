@@ -47,7 +47,7 @@ class Stats(NamedTuple):
     completed: int
     """The jobs that have ended."""
     recent: tuple[Job, ...]
-    """The last 256 of those, in the order that they ended."""
+    """The last 256 finished jobs, in the order that they ended."""
 
 
 def stats() -> Stats:

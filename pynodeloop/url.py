@@ -67,14 +67,23 @@ class URL:
     __slots__ = ("_params", "_params_changed", "_parsed")
 
     protocol = _Part()
+    """The scheme and its colon, as in `"https:"`."""
     username = _Part()
+    """The user, or `""`."""
     password = _Part()
+    """The password, or `""`."""
     host = _Part()
+    """The host and any port, as in `"example.com:8443"`."""
     hostname = _Part()
+    """The host alone."""
     port = _Part()
+    """The port as text, or `""` for the scheme's default."""
     pathname = _Part()
+    """The path, as in `"/a/b"`."""
     search = _Part()
+    """The query with its `?`, or `""`."""
     hash = _Part()
+    """The fragment with its `#`, or `""`."""
 
     def __init__(self, url: str | URL, base: str | URL | None = None) -> None:
         self._parsed = _parse(url, base)

@@ -39,6 +39,7 @@ HANDED_OUT = {
     *("trace.Watch", "worker_threads.ParentPort"),
 }
 
+LONGEST_REPETITION = 7  # of one signature, on the line of names that share it
 ON_THE_CLASS = (staticmethod, classmethod, types.ClassMethodDescriptorType)
 
 
@@ -92,10 +93,11 @@ def list_entries(entries):
     lines = {}
     for name, value, doc in entries:
         lines.setdefault((show_signature(value), summary(doc) or "Constants."), []).append(name)
-    return [
-        "- " + ", ".join(f"`{name}`" for name in [*names[:-1], names[-1] + signature]) + f": {text}"
-        for (signature, text), names in lines.items()
-    ]
+    for (signature, text), names in lines.items():
+        if signature and len(names) > LONGEST_REPETITION:
+            yield f"- `{'`, `'.join(names)}`, each with `{signature}`: {text}"
+        else:
+            yield f"- {', '.join(f'`{name}{signature}`' for name in names)}: {text}"
 
 
 def short_name(module):
@@ -118,7 +120,8 @@ def link_to(cls):
 def as_called(cls, entry):
     """A method that needs no instance is named with its class."""
     is_static = isinstance(inspect.getattr_static(cls, entry.name, None), ON_THE_CLASS)
-    return entry._replace(name=f"{cls.__name__}.{entry.name}") if is_static else entry
+    name = f"{cls.__name__}.{entry.name}"
+    return entry._replace(name=name) if is_static and entry.value.__qualname__ == name else entry
 
 
 def describe_class(name, cls):

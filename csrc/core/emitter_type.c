@@ -141,7 +141,8 @@ static PyMethodDef methods[] = {
     {"remove_listener", PNL_METHOD(emitter_off), PNL_FASTCALL,
      "remove_listener($self, event, listener)\n--\n\nThe same as off()."},
     {"remove_all_listeners", PNL_METHOD(emitter_remove_all), PNL_FASTCALL,
-     "remove_all_listeners($self, event=None)\n--\n\nOf one event, or of all. Returns self."},
+     "remove_all_listeners($self, event=None)\n--\n\nRemove the listeners of one event, or of all. "
+     "Returns self."},
     {"emit", PNL_METHOD(emitter_emit), METH_FASTCALL,
      "emit($self, event, /, *args)\n--\n\n"
      "Call the listeners in order, and say whether there were any. An unheard 'error' raises."},

@@ -162,7 +162,7 @@ static PyObject *dirent_repr(dirent *self)
 
 static PyMemberDef dirent_members[] = {
     {"name", T_OBJECT, offsetof(dirent, name), READONLY, "Its name in its directory."},
-    {"parent_path", T_OBJECT, offsetof(dirent, parent_path), READONLY, "That directory's path."},
+    {"parent_path", T_OBJECT, offsetof(dirent, parent_path), READONLY, "Its directory's path."},
     {0},
 };
 

@@ -72,6 +72,9 @@ else:
             return _forking.settings
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 def script_command(
     script: Text,

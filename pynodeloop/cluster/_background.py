@@ -90,7 +90,7 @@ class Cluster:
 
     @property
     def url(self) -> str:
-        """That port as `http://127.0.0.1:PORT`, or `https://` for a TLS server."""
+        """Their first TCP port, as `http://127.0.0.1:PORT`, or `https://` for a TLS server."""
         host, family, port = self._first_address()
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         is_secure = any(port in worker._secure_ports for worker in self._group.workers)

@@ -17,6 +17,8 @@ _Handlers = Handler | Iterable["_Handlers"]
 
 
 class _AddsHandlers(Protocol):
+    """Add handlers for a path, or decorate one."""
+
     @overload
     def __call__(self, path: Path, /, *, before: _Handlers = ()) -> Callable[[_H], _H]: ...
     @overload

@@ -89,7 +89,7 @@ class Dirent(_Typed):
     name: Any
     """Its name in its directory."""
     parent_path: Any
-    """That directory's path."""
+    """Its directory's path."""
 
 @final
 class ReadResult(tuple[int, Any]):

@@ -14,7 +14,7 @@ _LARGEST_LIMIT = 2**31 - 1
 
 
 class _Limit:
-    """A setting of the native service, which can be changed while the server runs."""
+    """A limit or a deadline of the server, which can be changed while it runs."""
 
     def __init__(self, least: int) -> None:
         self._least = least
@@ -41,11 +41,17 @@ class Server(net.Server):
     """
 
     keep_alive_timeout = _Limit(0)
+    """How long an idle connection is kept."""
     headers_timeout = _Limit(0)
+    """How long a request's head may take to arrive."""
     request_timeout = _Limit(0)
+    """How long a whole request may take to arrive."""
     timeout = _Limit(0)
+    """How long a connection may go without traffic before `"timeout"`."""
     max_header_size = _Limit(1)
+    """The most bytes in a request's head."""
     max_requests_per_socket = _Limit(0)
+    """The most requests on one connection."""
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ class Certificate(NamedTuple):
     subject: dict[str, str | list[str]]
     """Whom it names, by parts such as `"CN"`."""
     issuer: dict[str, str | list[str]]
-    """Who signed it, likewise."""
+    """Who signed it, by parts such as `"CN"`."""
     subjectaltname: str
     """The names and addresses that it is valid for, as one text."""
     valid_from: datetime.datetime

@@ -36,7 +36,7 @@ class Event(NamedTuple):
     file: str | None
     """Where a callback is defined, or where a coroutine resumed."""
     line: int | None
-    """The line in that file."""
+    """The line in `file`."""
     scheduled_by: str | None
     """`"timer"`, `"immediate"`, `"tick"`, `"microtask"`, `"asyncio"`, `"request"`, `"I/O"`,
     `"close"`, `"script"`, or the kind of job whose result it is."""

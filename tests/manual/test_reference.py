@@ -57,6 +57,16 @@ def test_all_is_what_a_module_defines_without_an_underscore():
         assert [name for name in module.__all__ if name[0] == "_"] == [], module
 
 
+def test_help_finds_the_names_that_are_made_on_demand(run_script):
+    names = [module.__name__ for module in MODULES if hasattr(module, "__getattr__")]
+    result = run_script(f"""
+        import importlib
+        for module in map(importlib.import_module, {names}):
+            print(*set(module.__all__) - set(dir(module)), end="")
+    """)
+    assert (result.returncode, result.stdout) == (0, "")
+
+
 def test_nothing_public_returns_a_private_class():
     public = {cls.__name__ for cls in api.homes()}
     ours = {

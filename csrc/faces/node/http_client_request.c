@@ -341,7 +341,7 @@ static PyMemberDef members[] = {
     {"path", T_OBJECT, offsetof(request, path), READONLY, "The request target, with its query."},
     {"socket", T_OBJECT, offsetof(request, socket), READONLY, "Its net.Socket, once it has one."},
     {"reused_socket", T_BOOL, offsetof(request, reused_socket), READONLY,
-     "Whether that socket has carried a request before."},
+     "Whether its socket has carried a request before."},
     {0},
 };
 

@@ -168,7 +168,7 @@ static PyMethodDef methods[] = {
     {"get_headers", PNL_METHOD(outgoing_get_headers), METH_NOARGS,
      "get_headers($self, /)\n--\n\nA dict of what set_header() set, by lower-cased name."},
     {"get_header_names", PNL_METHOD(outgoing_get_header_names), METH_NOARGS,
-     "get_header_names($self, /)\n--\n\nA list of those names."},
+     "get_header_names($self, /)\n--\n\nA list of the names that set_header() set."},
     {"add_trailers", PNL_METHOD(outgoing_add_trailers), METH_O,
      "add_trailers($self, headers, /)\n--\n\nSet the fields that follow a chunked body."},
     {0},
