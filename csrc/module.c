@@ -84,6 +84,11 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
 
 static int module_exec(PyObject *module)
 {
+    /* The pool and the watchdog are the process's. An embedder's interpreters ignore the slot. */
+    if (PyInterpreterState_Get() != PyInterpreterState_Main()) {
+        PyErr_SetString(PyExc_ImportError, "pynodeloop works only in the main interpreter");
+        return -1;
+    }
     pnl_state *state = pnl_state_of(module);
     for (size_t i = 0; i < Py_ARRAY_LENGTH(names); i++) {
         if ((((PyObject **)&state->names)[i] = PyUnicode_InternFromString(names[i])) == NULL)
@@ -100,7 +105,21 @@ static int module_exec(PyObject *module)
         if (parts[i](module, state) < 0)
             return -1;
     }
-    return 0;
+    for (size_t i = 0; i < REFERENCE_COUNT; i++) {
+        if (((PyObject **)state)[i] != NULL)
+            pnl_make_immortal(((PyObject **)state)[i]);
+    }
+    return pnl_guard_functions(PyModule_GetDict(module));
+}
+
+/* Other threads use the hooks without a lock, so where there is no GIL none is ever freed. */
+static void install_hook(PyObject **slot, PyObject *hook)
+{
+    if (!PNL_HAS_GIL)
+        Py_INCREF(hook);
+    if (PyType_Check(hook))
+        pnl_make_immortal(hook);
+    Py_SETREF(*slot, Py_NewRef(hook));
 }
 
 static PyObject *install_hooks(PyObject *module, PyObject *args, PyObject *hooks)
@@ -110,7 +129,7 @@ static PyObject *install_hooks(PyObject *module, PyObject *args, PyObject *hooks
     for (size_t i = 0; hooks != NULL && i < Py_ARRAY_LENGTH(hook_names); i++) {
         PyObject *hook = PyDict_GetItemString(hooks, hook_names[i]);
         if (hook != NULL) {
-            Py_SETREF(slots[i], Py_NewRef(hook));
+            install_hook(&slots[i], hook);
             found++;
         }
     }
@@ -144,7 +163,8 @@ static PyMethodDef functions[] = {
     {0},
 };
 
-static PyModuleDef_Slot slots[] = {{Py_mod_exec, module_exec}, PNL_SLOT_ONE_INTERPRETER{0}};
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, module_exec},
+                                   PNL_SLOT_ONE_INTERPRETER PNL_SLOT_NO_GIL{0}};
 
 PyModuleDef pnl_module_definition = {
     PyModuleDef_HEAD_INIT,

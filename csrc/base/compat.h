@@ -90,17 +90,53 @@ static inline bool pnl_thread_is_attached(const volatile PyThreadState *thread)
 #endif
 }
 
+/* On the free-threaded 3.13, which lacks what base/guard.h needs, the import turns the GIL on. */
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+#define PNL_HAS_GIL false
+#define PNL_SLOT_NO_GIL {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+
 /* Between these two no other thread runs Python, as is always so for the holder of a GIL. */
-#ifdef Py_GIL_DISABLED
 PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
 PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
-#define PNL_HAS_GIL false
 #define pnl_world_stop() _PyEval_StopTheWorld(PyInterpreterState_Get())
 #define pnl_world_start() _PyEval_StartTheWorld(PyInterpreterState_Get())
+
+/* Whether the caller's is the only reference. */
+#define pnl_is_unique(object) PyUnstable_Object_IsUniquelyReferenced((PyObject *)(object))
+/* A new reference, or NULL with an exception set, though another thread is changing the list. */
+#define pnl_list_item(list, index) PyList_GetItemRef(list, index)
+/* The switch is the whole process's, and since 3.12 only running Python starts a collection. */
+#define pnl_collector_pause() 0
+
+#define pnl_mutex_of(object) (&((PyObject *)(object))->ob_mutex)
+#define pnl_type_module(type) (((PyHeapTypeObject *)(type))->ht_module)
+#define pnl_type_token(type) (((PyHeapTypeObject *)(type))->ht_token)
+
+/* That of this thread's innermost critical section, or NULL. */
+static inline PyMutex *pnl_innermost_mutex(void)
+{
+    uintptr_t tagged = PyThreadState_Get()->critical_section;
+    return tagged == 0 || tagged & 3 ? NULL : ((PyCriticalSection *)tagged)->_cs_mutex;
+}
+
+/* For what every thread uses: nobody then writes to its count of references. */
+static inline void pnl_make_immortal(void *object)
+{
+    if (_Py_IsOwnedByCurrentThread(object))
+        Py_SET_REFCNT(object, PY_SSIZE_T_MAX);
+}
 #else
 #define PNL_HAS_GIL true
+#define PNL_SLOT_NO_GIL
 #define pnl_world_stop() ((void)0)
 #define pnl_world_start() ((void)0)
+#define pnl_is_unique(object) (Py_REFCNT(object) == 1)
+#define pnl_list_item(list, index) Py_NewRef(PyList_GET_ITEM(list, index))
+#define pnl_collector_pause() PyGC_Disable()
+
+static inline void pnl_make_immortal(void *Py_UNUSED(object))
+{
+}
 #endif
 
 /* For method tables, whose entries all have the one declared signature. */

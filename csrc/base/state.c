@@ -2,8 +2,10 @@
 
 int pnl_type_add(PyObject *module, PyType_Spec *spec, void *bases, PyTypeObject **slot)
 {
+    if (pnl_guard_spec(spec) < 0)
+        return -1;
     *slot = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, bases);
-    return *slot ? PyModule_AddType(module, *slot) : -1;
+    return *slot && pnl_guard_type(*slot) == 0 ? PyModule_AddType(module, *slot) : -1;
 }
 
 int pnl_record_type_add(PyObject *module, PyStructSequence_Desc *fields, PyTypeObject **slot)

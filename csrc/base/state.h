@@ -3,7 +3,7 @@
 #ifndef PNL_STATE_H
 #define PNL_STATE_H
 
-#include "base/compat.h"
+#include "base/guard.h"
 
 /* clang-format off */
 #define PNL_TYPES(X)                                                                               \
@@ -65,7 +65,6 @@ typedef struct {
     PyObject *error_scope;     /* a ContextVar: who answers for an error that nothing caught */
     PyObject *cell;            /* a ContextVar: the number of the notebook's cell */
     PyObject *digests;         /* a dict: OpenSSL's digests in capsules, by name */
-    PyObject *header_names;    /* NULL, or a list: recent lower-cased names of HTTP fields */
     PyObject *route;           /* a ContextVar: the request being served, while tracing */
     PyObject *body_fields;     /* a tuple: the names of the fields that res.send() sets */
     Py_tss_t thread_key;       /* comes last: all before it are owned references */

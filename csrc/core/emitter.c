@@ -42,6 +42,15 @@ PyObject *pnl_listener_unwrap(pnl_state *state, PyObject *entry)
     return Py_IS_TYPE(entry, state->types.Once) ? ((once *)entry)->listener : entry;
 }
 
+/* As pnl_listeners_of, but a new reference: the list does not change while that is held. */
+static inline PyObject *snapshot(pnl_emitter *emitter, PyObject *event)
+{
+    if (emitter->events == NULL)
+        return NULL;
+    PNL_LOCK_OBJECT(emitter);
+    return Py_XNewRef(pnl_listeners_of(emitter, event));
+}
+
 /* A new reference to the event's list, which no emit() is walking. */
 static PyObject *list_to_change(pnl_emitter *emitter, PyObject *event)
 {
@@ -89,6 +98,17 @@ static PyObject *once_new(pnl_state *state, PyObject *listener)
     return (PyObject *)entry;
 }
 
+/* Returns how many listeners the event then has, or -1. */
+static Py_ssize_t insert_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry, bool first)
+{
+    PNL_LOCK_OBJECT(emitter);
+    PyObject *list = list_to_change(emitter, event);
+    int status = list ? PyList_Insert(list, first ? 0 : PY_SSIZE_T_MAX, entry) : -1;
+    Py_ssize_t count = status == 0 ? PyList_GET_SIZE(list) : -1;
+    Py_XDECREF(list);
+    return count;
+}
+
 int pnl_emitter_add(void *object, PyObject *event, PyObject *listener, pnl_listen_flags flags)
 {
     pnl_emitter *emitter = object;
@@ -97,19 +117,17 @@ int pnl_emitter_add(void *object, PyObject *event, PyObject *listener, pnl_liste
     if (announce(emitter, emitter->state->names.newListener, event, listener) < 0)
         return -1;
     PyObject *entry = flags & PNL_ONCE ? once_new(emitter->state, listener) : Py_NewRef(listener);
-    PyObject *list = entry ? list_to_change(emitter, event) : NULL;
-    int status = list ? PyList_Insert(list, flags & PNL_PREPEND ? 0 : PY_SSIZE_T_MAX, entry) : -1;
-    Py_ssize_t count = list ? PyList_GET_SIZE(list) : 0;
+    Py_ssize_t count = entry ? insert_entry(emitter, event, entry, flags & PNL_PREPEND) : -1;
     Py_XDECREF(entry);
-    Py_XDECREF(list);
-    if (status < 0 || tell_subtype(emitter, event, true) < 0)
+    if (count < 0 || tell_subtype(emitter, event, true) < 0)
         return -1;
     return warn_if_leaking(emitter, event, count);
 }
 
-/* The caller holds `entry`. */
-static int remove_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry)
+/* 1 if it was there, 0 if not, or -1. */
+static int delete_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry)
 {
+    PNL_LOCK_OBJECT(emitter);
     PyObject *list = list_to_change(emitter, event);
     if (list == NULL)
         return -1;
@@ -120,8 +138,15 @@ static int remove_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry)
     if (status == 0 && PyList_GET_SIZE(list) == 0)
         status = PyDict_DelItem(emitter->events, event);
     Py_DECREF(list);
-    if (status < 0 || index < 0)
-        return status;
+    return status < 0 ? -1 : index >= 0;
+}
+
+/* The caller holds `entry`. */
+static int remove_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry)
+{
+    int found = delete_entry(emitter, event, entry);
+    if (found <= 0)
+        return found;
     if (announce(emitter, emitter->state->names.removeListener, event,
                  pnl_listener_unwrap(emitter->state, entry)) < 0)
         return -1;
@@ -131,7 +156,7 @@ static int remove_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry)
 int pnl_emitter_remove(void *object, PyObject *event, PyObject *listener)
 {
     pnl_emitter *emitter = object;
-    PyObject *list = Py_XNewRef(pnl_listeners_of(emitter, event)), *entry = NULL;
+    PyObject *list = snapshot(emitter, event), *entry = NULL;
     if (list == NULL)
         return PyErr_Occurred() ? -1 : 0;
     /* By equality, since each look-up of a method makes a new object. */
@@ -150,7 +175,7 @@ int pnl_emitter_remove(void *object, PyObject *event, PyObject *listener)
 
 static int remove_event(pnl_emitter *emitter, PyObject *event)
 {
-    PyObject *list = Py_XNewRef(pnl_listeners_of(emitter, event));
+    PyObject *list = snapshot(emitter, event);
     if (list == NULL)
         return PyErr_Occurred() ? -1 : 0;
     int status = 0;
@@ -180,14 +205,21 @@ int pnl_emitter_remove_all(void *object, PyObject *event)
     return status < 0 ? -1 : remove_event(emitter, last);
 }
 
+static bool take_only_turn(once *entry)
+{
+    PNL_LOCK_OBJECT(entry);
+    bool is_first = !entry->fired;
+    entry->fired = true;
+    return is_first;
+}
+
 static int call_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry, PyObject *const *args,
                       Py_ssize_t count)
 {
     if (Py_IS_TYPE(entry, emitter->state->types.Once)) {
         once *wrapper = (once *)entry;
-        if (wrapper->fired)
+        if (!take_only_turn(wrapper))
             return 0;
-        wrapper->fired = true;
         if (remove_entry(emitter, event, entry) < 0)
             return -1;
         entry = wrapper->listener;
@@ -198,7 +230,7 @@ static int call_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry, Py
 int pnl_emit(void *object, PyObject *event, PyObject *const *args, Py_ssize_t count)
 {
     pnl_emitter *emitter = object;
-    PyObject *list = Py_XNewRef(pnl_listeners_of(emitter, event));
+    PyObject *list = snapshot(emitter, event);
     if (list == NULL) {
         if (emitter->events != NULL && PyErr_Occurred())
             return -1;
@@ -208,9 +240,9 @@ int pnl_emit(void *object, PyObject *event, PyObject *const *args, Py_ssize_t co
     }
     int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(list); i++) {
-        PyObject *entry = Py_NewRef(PyList_GET_ITEM(list, i));
-        status = call_entry(emitter, event, entry, args, count);
-        Py_DECREF(entry);
+        PyObject *entry = pnl_list_item(list, i);
+        status = entry ? call_entry(emitter, event, entry, args, count) : -1;
+        Py_XDECREF(entry);
     }
     Py_DECREF(list);
     return status < 0 ? -1 : 1;

@@ -31,7 +31,8 @@ int pnl_emitter_remove(void *emitter, PyObject *event, PyObject *listener);
 /* `event` may be NULL, for every event. */
 int pnl_emitter_remove_all(void *emitter, PyObject *event);
 
-/* Borrowed, and NULL where there are none; an exception is set if `event` cannot be hashed. */
+/* Borrowed, and NULL where there are none; an exception is set if `event` cannot be hashed.
+   Unless a loop's lock covers the emitter, the caller holds the emitter's own. */
 static inline PyObject *pnl_listeners_of(const void *emitter, PyObject *event)
 {
     PyObject *events = ((const pnl_emitter *)emitter)->events;
@@ -41,6 +42,7 @@ static inline PyObject *pnl_listeners_of(const void *emitter, PyObject *event)
 /* For an event that is a str. */
 static inline Py_ssize_t pnl_listener_count(const void *emitter, PyObject *event)
 {
+    PNL_LOCK_OBJECT(emitter);
     PyObject *listeners = pnl_listeners_of(emitter, event);
     return listeners ? PyList_GET_SIZE(listeners) : 0;
 }

@@ -12,6 +12,7 @@ static PyObject *emitter_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyOb
 /* `bound` is (emitter, event, flags). */
 static PyObject *decorate(PyObject *bound, PyObject *listener)
 {
+    PNL_GUARD(PyTuple_GET_ITEM(bound, 0));
     pnl_listen_flags flags = (pnl_listen_flags)PyLong_AsLong(PyTuple_GET_ITEM(bound, 2));
     if (pnl_emitter_add(PyTuple_GET_ITEM(bound, 0), PyTuple_GET_ITEM(bound, 1), listener, flags) <
         0)
@@ -87,6 +88,7 @@ static PyObject *emitter_emit(pnl_emitter *self, PyObject *const *args, Py_ssize
 
 static PyObject *emitter_listeners(pnl_emitter *self, PyObject *event)
 {
+    PNL_LOCK_OBJECT(self);
     PyObject *entries = Py_XNewRef(pnl_listeners_of(self, event));
     if (entries == NULL)
         return PyErr_Occurred() ? NULL : PyList_New(0);
@@ -107,6 +109,7 @@ static PyObject *emitter_listener_count(pnl_emitter *self, PyObject *event)
 
 static PyObject *emitter_event_names(pnl_emitter *self, PyObject *Py_UNUSED(ignored))
 {
+    PNL_LOCK_OBJECT(self);
     return self->events ? PyDict_Keys(self->events) : PyList_New(0);
 }
 
@@ -180,7 +183,7 @@ static PyType_Slot slots[] = {
     {Py_tp_methods, methods},
     {Py_tp_members, members},
     {Py_tp_getset, properties},
-    {0},
+    PNL_LOCKS_ITSELF,
 };
 
 static PyType_Spec spec = {

@@ -171,7 +171,7 @@ static PyMethodDef methods[] = {
 static PyType_Slot slots[] = {
     {Py_tp_dealloc, handle_dealloc},
     {Py_tp_methods, methods},
-    {0},
+    PNL_COVERED_BY(pnl_handle, loop),
 };
 
 static PyType_Spec spec = {

@@ -28,6 +28,7 @@ static void withdraw(immediate *self)
 {
     set_referenced(self, false);
     pnl_link_remove(&self->link);
+    PNL_LOCK_OBJECT(self);
     self->loop = NULL;
 }
 
@@ -55,7 +56,7 @@ void pnl_immediates_run(pnl_loop *loop)
         withdraw(self);
         pnl_invoke(loop, self->context, pnl_callback_action, self->callback, self->arguments);
         clear(self);
-        if (Py_REFCNT(self) == 1)
+        if (pnl_is_unique(self))
             pnl_spares_put(&loop->spare_immediates, self);
         else
             Py_DECREF(self);
@@ -178,7 +179,7 @@ static PyType_Slot slots[] = {
     {Py_tp_doc, "What set_immediate() returns."},
     {Py_tp_dealloc, pnl_object_free},
     {Py_tp_methods, methods},
-    {0},
+    PNL_COVERED_FOR_NOW_BY(immediate, loop),
 };
 
 static PyType_Spec spec = {

@@ -60,7 +60,7 @@ static void leave_context(pnl_loop *loop, PyObject *context)
 {
     if (PyContext_Exit(context) < 0)
         pnl_halt(loop);
-    else if (loop->spare_context == NULL && Py_REFCNT(context) == 1 && is_empty(context))
+    else if (loop->spare_context == NULL && pnl_is_unique(context) && is_empty(context))
         loop->spare_context = Py_NewRef(context);
     Py_DECREF(context);
 }

@@ -84,6 +84,9 @@ static PyObject *loop_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObjec
     pnl_loop *loop = state ? (pnl_loop *)type->tp_alloc(type, 0) : NULL;
     if (loop == NULL)
         return NULL;
+#if !PNL_HAS_GIL
+    PyUnstable_EnableTryIncRef((PyObject *)loop);
+#endif
     loop->state = state;
     loop->owner = uv_thread_self();
     loop->fork_count = pnl_fork_count;
@@ -173,6 +176,7 @@ void pnl_loop_dealloc(pnl_loop *loop)
     Py_XDECREF(loop->halt);
     Py_XDECREF(loop->tasks);
     Py_XDECREF(loop->spare_context);
+    Py_XDECREF(loop->header_names);
     free(loop->read_buffer);
     pnl_object_free(loop);
 }
@@ -281,7 +285,7 @@ static PyObject *loop_holders(pnl_loop *loop, PyObject *args)
     if (holders == NULL)
         return NULL;
     /* A collection could run a finaliser that changes the lists while they are being walked. */
-    int collects = PyGC_Disable();
+    int collects = pnl_collector_pause();
     if (pnl_handles_list(loop, holders) < 0 ||
         (with_timers && pnl_timeouts_list(loop, holders) < 0) ||
         pnl_immediates_list(loop, holders) < 0 || pnl_jobs_list(loop, holders) < 0)
@@ -381,7 +385,7 @@ static PyType_Slot slots[] = {
     {Py_tp_clear, pnl_loop_clear},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
-    {0},
+    PNL_HAS_LOCK(pnl_loop, lock),
 };
 
 static PyType_Spec spec = {

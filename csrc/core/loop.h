@@ -47,6 +47,9 @@ typedef struct pnl_loop {
     pnl_state *state;
     uv_thread_t owner;
     unsigned fork_count;
+#if !PNL_HAS_GIL
+    PyMutex lock; /* see base/guard.h */
+#endif
     PyThreadState *detached; /* set while the GIL is released */
     atomic_uint *pulse;      /* NULL, or where the other workers of a cluster see the loop move */
 
@@ -83,6 +86,8 @@ typedef struct pnl_loop {
     PyObject *tasks;         /* a set: the unfinished Tasks that we started */
     PyObject *eager_context; /* borrowed: marks the call_soon that carries a first step */
     PyObject *eager_step;
+
+    PyObject *header_names; /* NULL, or a list: recent lower-cased names of HTTP fields */
 
     pnl_guest guest;
 

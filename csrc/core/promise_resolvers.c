@@ -11,12 +11,16 @@ typedef struct {
 static PyObject *settle_once(resolvers *self, int (*settle)(pnl_promise *, PyObject *),
                              PyObject *const *args, Py_ssize_t count)
 {
+    PNL_GUARD(self);
     pnl_promise *promise = self->promise;
     if (promise == NULL)
         Py_RETURN_NONE;
     if (pnl_loop_check(promise->loop) < 0)
         return NULL;
-    self->promise = NULL;
+    {
+        PNL_LOCK_OBJECT(self);
+        self->promise = NULL;
+    }
     int status = settle(promise, count > 0 ? args[0] : Py_None);
     Py_DECREF(promise);
     return status < 0 ? NULL : Py_NewRef(Py_None);
@@ -87,7 +91,7 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, pnl_object_dealloc},
     {Py_tp_traverse, resolvers_traverse},
     {Py_tp_clear, resolvers_clear},
-    {0},
+    PNL_COVERED_FOR_NOW_BY(resolvers, promise),
 };
 
 static PyType_Spec spec = {

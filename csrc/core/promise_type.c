@@ -18,7 +18,10 @@ static PyObject *promise_call(PyObject *type, PyObject *const *args, size_t flag
         pnl_callback_check(executor, "executor", 2, "(resolve, reject)") < 0)
         return NULL;
     pnl_loop *loop = loop_for((PyTypeObject *)type);
-    pnl_promise *promise = loop ? pnl_promise_new(loop) : NULL;
+    if (loop == NULL)
+        return NULL;
+    PNL_GUARD(loop);
+    pnl_promise *promise = pnl_promise_new(loop);
     if (promise != NULL && pnl_promise_execute(promise, executor) < 0)
         Py_CLEAR(promise);
     return (PyObject *)promise;
@@ -204,7 +207,7 @@ static PyType_Slot slots[] = {
     {Py_tp_repr, promise_repr},
     {Py_tp_methods, methods},
     {Py_am_await, pnl_promise_await},
-    {0},
+    PNL_COVERED_BY(pnl_promise, loop),
 };
 
 static PyType_Spec spec = {

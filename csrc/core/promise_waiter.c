@@ -253,7 +253,7 @@ static PyType_Slot slots[] = {
     {Py_tp_methods, methods},
     {Py_tp_members, members},
     {Py_tp_getset, properties},
-    {0},
+    PNL_COVERED_BY(waiter, promise),
 };
 
 static PyType_Spec spec = {

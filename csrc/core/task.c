@@ -183,12 +183,16 @@ static int forget_failed(pnl_loop *loop, PyObject *task, PyObject *Py_UNUSED(arg
 
 static int end_task(task_end *self, PyObject *task)
 {
+    PNL_GUARD(self);
     pnl_promise *promise = self->promise;
     if (promise == NULL || !promise->loop->open) /* a host's Task can outlive the loop */
         return 0;
     if (pnl_loop_check(promise->loop) < 0)
         return -1;
-    self->promise = NULL;
+    {
+        PNL_LOCK_OBJECT(self);
+        self->promise = NULL;
+    }
     pnl_loop *loop = promise->loop;
     bool failed;
     int status = settle_as(promise, task, &failed);
@@ -303,7 +307,7 @@ static PyType_Slot slots[] = {
     {Py_tp_traverse, task_end_traverse},
     {Py_tp_clear, task_end_clear},
     {Py_tp_call, task_end_call},
-    {0},
+    PNL_COVERED_FOR_NOW_BY(task_end, promise),
 };
 
 static PyType_Spec spec = {

@@ -197,6 +197,14 @@ static PyObject *swap_default_loop(PyObject *module, PyObject *loop)
     return old == NULL || pnl_loop_inherited(old) ? Py_NewRef(Py_None) : (PyObject *)old;
 }
 
+#if !PNL_HAS_GIL
+static PyObject *loop_to_guard(PyObject *module)
+{
+    thread_loops *loops = PyThread_tss_get(&pnl_state_of(module)->thread_key);
+    return loops ? (PyObject *)(usable(loops->running) ? loops->running : loops->fallback) : NULL;
+}
+#endif
+
 static PyMethodDef functions[] = {
     {"swap_default_loop", swap_default_loop, METH_O,
      "swap_default_loop(loop, /)\n--\n\nSet this thread's default loop, and return the old one."},
@@ -213,5 +221,8 @@ int pnl_thread_setup(PyObject *module, pnl_state *state)
         PyErr_NoMemory();
         return -1;
     }
+#if !PNL_HAS_GIL
+    pnl_guard_default = loop_to_guard;
+#endif
     return PyModule_AddFunctions(module, functions);
 }

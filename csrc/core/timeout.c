@@ -51,6 +51,7 @@ static int arm(timeout *self, uint64_t start)
 
 static int timeout_clear(timeout *self)
 {
+    PNL_LOCK_OBJECT(self);
     Py_CLEAR(self->loop); /* first: a finaliser of the others must find the timer cleared */
     Py_CLEAR(self->target);
     Py_CLEAR(self->argument);
@@ -115,9 +116,9 @@ static void fire(pnl_timer *timer)
     loop->alive -= self->referenced;
     if (loop->open)
         run(self);
-    if (!loop->open || (Py_REFCNT(self) == 1 && !self->tracked))
+    if (!loop->open || (pnl_is_unique(self) && !self->tracked))
         timeout_clear(self);
-    if (Py_REFCNT(self) == 1 && !self->tracked) {
+    if (pnl_is_unique(self) && !self->tracked) {
         pnl_spares_put(&loop->spare_timeouts, self);
         return;
     }
@@ -393,7 +394,7 @@ static PyType_Slot slots[] = {
     {Py_tp_traverse, timeout_traverse},
     {Py_tp_clear, timeout_clear},
     {Py_tp_methods, methods},
-    {0},
+    PNL_COVERED_FOR_NOW_BY(timeout, loop),
 };
 
 static PyType_Spec spec = {

@@ -111,7 +111,7 @@ PyObject *pnl_trace_capture(void)
     /* Where no code of the user's was called, the nearest frame is only what runs the loop. */
     if (pnl_phase_works(monitor->phase) && (monitor->name == NULL || !PyCode_Check(monitor->name)))
         return NULL;
-    int collects = PyGC_Disable();
+    int collects = pnl_collector_pause();
     slot entry = {.origin = find_users_line(monitor)};
     entry.context = entry.origin.code ? PyContext_CopyCurrent() : NULL;
     entry.reference = entry.context ? PyWeakref_NewRef(entry.context, NULL) : NULL;

@@ -184,7 +184,7 @@ static PyObject *recorder_read(recorder *self, PyObject *Py_UNUSED(ignored))
     if (check_thread(self) < 0)
         return NULL;
     /* A collection could run a finaliser that records. */
-    int collects = PyGC_Disable();
+    int collects = pnl_collector_pause();
     size_t count = Py_MIN(self->count, self->capacity);
     PyObject *subjects = PyList_New(0), *result = NULL;
     PyObject *rows = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(row)));

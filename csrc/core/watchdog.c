@@ -104,7 +104,7 @@ typedef struct {
 static void add_sample(pnl_watchdog *self, sample taken, bool with_stack)
 {
     /* A collection would run finalisers, which could let the frames move on. */
-    int collects = PyGC_Disable();
+    int collects = pnl_collector_pause();
     PyObject *stack = with_stack ? read_stack(self->watched) : NULL;
     PyObject *route = with_stack ? pnl_trace_route(self->monitor, self->watched->context) : NULL;
     uint64_t from = Py_MIN(Py_MAX(taken.from, self->covered), taken.taken);
@@ -285,7 +285,7 @@ static void forget_stretch(pnl_watchdog *self)
 static void note_stall(pnl_watchdog *self, uint64_t stretch, uint64_t now)
 {
     /* A collection would run finalisers, which could stop the watch. */
-    int collects = PyGC_Disable();
+    int collects = pnl_collector_pause();
     uint64_t asked = self->asked;
     if (asked != 0 && asked < now) {
         asked = Py_MAX(asked, stretch);

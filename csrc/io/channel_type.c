@@ -105,7 +105,7 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, channel_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
-    {0},
+    PNL_COVERED_BY(pnl_channel, input),
 };
 
 static PyType_Spec spec = {

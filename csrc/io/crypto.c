@@ -57,7 +57,7 @@ int pnl_crypto_check(pnl_crypto_outcome outcome)
 
 void pnl_crypto_drop_secret(PyObject *secret)
 {
-    if (secret != NULL && Py_REFCNT(secret) == 1)
+    if (secret != NULL && pnl_is_unique(secret))
         OPENSSL_cleanse(PyBytes_AS_STRING(secret), (size_t)PyBytes_GET_SIZE(secret));
     Py_XDECREF(secret);
 }
@@ -100,8 +100,9 @@ static PyObject *cached_digest(PyObject *cache, PyObject *name, const char *argu
     if (capsule == NULL)
         EVP_MD_free(digest);
     else if (PyUnicode_CheckExact(name) && PyDict_GET_SIZE(cache) < MAX_CACHED_DIGESTS &&
-             PyDict_SetItem(cache, name, capsule) < 0)
-        Py_CLEAR(capsule);
+             PyDict_SetDefault(cache, name, capsule) == NULL)
+        Py_CLEAR(
+            capsule); /* an entry is never replaced, since another thread may be borrowing it */
     return capsule;
 }
 

@@ -4,6 +4,7 @@
 
 static PyObject *cancel(PyObject *link, PyObject *Py_UNUSED(reason))
 {
+    PNL_LOCK_OBJECT(link);
     pnl_job *job = PyCapsule_GetContext(link);
     if (job != NULL)
         job->cancelled = true;
@@ -27,7 +28,10 @@ int pnl_fs_abort_check(pnl_fs_job *job)
 {
     if (job->abort_link == NULL)
         return 0;
-    PyCapsule_SetContext(job->abort_link, NULL);
+    {
+        PNL_LOCK_OBJECT(job->abort_link);
+        PyCapsule_SetContext(job->abort_link, NULL);
+    }
     Py_CLEAR(job->abort_link);
     int status = job->abort_end ? pnl_discard(PyObject_CallNoArgs(job->abort_end)) : 0;
     Py_CLEAR(job->abort_end);

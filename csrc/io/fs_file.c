@@ -28,6 +28,7 @@ void pnl_file_take_back(pnl_fs_job *job)
 {
     pnl_file *file = job->file;
     job->file = NULL;
+    PNL_GUARD(file); /* any thread may free the jobs of a closed loop */
     if (--file->borrowers == 0 && file->closing != NULL) {
         pnl_fs_job *closing = file->closing;
         file->closing = NULL;
@@ -62,7 +63,8 @@ static PyMemberDef members[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {{Py_tp_dealloc, file_dealloc}, {Py_tp_members, members}, {0}};
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, file_dealloc}, {Py_tp_members, members}, PNL_COVERED_BY(pnl_file, loop)};
 
 static PyType_Spec spec = {
     .name = "pynodeloop._native.File",

@@ -182,13 +182,10 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, service_new},
-    {Py_tp_dealloc, pnl_object_dealloc},
-    {Py_tp_traverse, service_traverse},
-    {Py_tp_clear, service_clear},
-    {Py_tp_methods, methods},
-    {Py_tp_members, members},
-    {0},
+    {Py_tp_new, service_new},           {Py_tp_dealloc, pnl_object_dealloc},
+    {Py_tp_traverse, service_traverse}, {Py_tp_clear, service_clear},
+    {Py_tp_methods, methods},           {Py_tp_members, members},
+    PNL_COVERED_BY(pnl_service, loop),
 };
 
 static PyType_Spec spec = {

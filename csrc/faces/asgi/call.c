@@ -254,7 +254,7 @@ static PyType_Slot slots[] = {
     {Py_tp_clear, call_clear},     {Py_tp_methods, methods},
     {Py_tp_getset, properties},    {Py_am_await, PyObject_SelfIter},
     {Py_am_send, call_resume},     {Py_tp_iter, PyObject_SelfIter},
-    {Py_tp_iternext, call_next},   {0},
+    {Py_tp_iternext, call_next},   PNL_COVERED_BY(call, exchange),
 };
 
 static PyType_Spec spec = {

@@ -180,7 +180,7 @@ static PyType_Spec spec = {
     .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
     .slots = (PyType_Slot[]){{Py_tp_dealloc, exchange_dealloc},
                              {Py_tp_traverse, exchange_traverse},
-                             {0}},
+                             PNL_COVERED_BY(exchange, service)},
 };
 
 int pnl_asgi_exchange_setup(PyObject *module, pnl_state *state)

@@ -19,6 +19,7 @@ static int breach(const char *format, ...)
 /* A new reference, which is to None for a missing key. */
 static PyObject *item_of(PyObject *message, PyObject *key)
 {
+    PNL_LOCK_OBJECT(message);
     PyObject *value = PyDict_GetItemWithError(message, key);
     return value ? Py_NewRef(value) : PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
@@ -59,18 +60,27 @@ static int add_header(pnl_http_head *head, PyObject *header)
     return status;
 }
 
-static int add_headers(pnl_http_head *head, PyObject *headers)
+static int add_each_header(pnl_http_head *head, PyObject *list)
 {
-    if (headers == Py_None)
-        return 0;
-    PyObject *list = PySequence_Fast(headers, "an ASGI response's headers must be iterable");
-    int status = list ? 0 : -1;
+    PNL_LOCK_IF_LIST(list);
+    int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < PySequence_Fast_GET_SIZE(list); i++) {
         PyObject *header = Py_NewRef(PySequence_Fast_GET_ITEM(list, i));
         status = add_header(head, header);
         Py_DECREF(header);
     }
-    Py_XDECREF(list);
+    return status;
+}
+
+static int add_headers(pnl_http_head *head, PyObject *headers)
+{
+    if (headers == Py_None)
+        return 0;
+    PyObject *list = PySequence_Fast(headers, "an ASGI response's headers must be iterable");
+    if (list == NULL)
+        return -1;
+    int status = add_each_header(head, list);
+    Py_DECREF(list);
     return status;
 }
 

@@ -7,7 +7,7 @@ static bool is_weakly_held(PyObject *object)
 
 static bool is_shared(pnl_aio_handle *self)
 {
-    return Py_REFCNT(self) > 1 || is_weakly_held((PyObject *)self);
+    return is_weakly_held((PyObject *)self) || !pnl_is_unique(self);
 }
 
 static pnl_aio_handle *allocate(pnl_aio_loop *loop, PyTypeObject *type)
@@ -127,7 +127,7 @@ static bool is_ordinary(const pnl_aio_handle *self)
 static void run_callback(pnl_aio_loop *loop, pnl_aio_handle *self)
 {
     /* Whoever holds the handle may run it again, or ask what it left in its context. */
-    if (self->context == NULL && Py_REFCNT(self) > 1 && pnl_discard(get_context(self, NULL)) < 0) {
+    if (self->context == NULL && !pnl_is_unique(self) && pnl_discard(get_context(self, NULL)) < 0) {
         pnl_report(&loop->core);
         return;
     }
@@ -162,7 +162,7 @@ static void run(pnl_loop *core, PyObject *handle)
     pnl_spares_put(&loop->core.spare_ready, self);
 }
 
-int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle)
+int pnl_aio_handle_queue_now(pnl_aio_loop *loop, PyObject *handle)
 {
     pnl_state *state = loop->core.state;
     bool is_ours = Py_IS_TYPE(handle, state->types.AsyncioHandle) ||
@@ -174,6 +174,7 @@ int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle)
 
 PyObject *pnl_aio_handle_cancel(pnl_aio_handle *self, PyObject *Py_UNUSED(ignored))
 {
+    PNL_LOCK_OBJECT(self); /* as Python does to read the slots */
     if (self->cancelled == Py_True)
         Py_RETURN_NONE;
     Py_XSETREF(self->cancelled, Py_NewRef(Py_True));
@@ -253,7 +254,7 @@ static PyMethodDef methods[] = {
 static PyType_Slot slots[] = {
     {Py_tp_dealloc, pnl_object_dealloc},       {Py_tp_traverse, pnl_aio_handle_traverse},
     {Py_tp_clear, pnl_aio_handle_clear},       {Py_tp_methods, methods},
-    {Py_tp_getset, pnl_aio_handle_properties}, {0},
+    {Py_tp_getset, pnl_aio_handle_properties}, PNL_COVERED_FOR_NOW_BY(pnl_aio_handle, loop),
 };
 
 /* Its base is mutable, so it cannot be immutable. */

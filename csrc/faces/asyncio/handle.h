@@ -25,7 +25,14 @@ pnl_aio_handle *pnl_aio_handle_parse(pnl_aio_loop *loop, PyTypeObject *type, con
                                      PNL_ARGUMENTS);
 
 /* Queues any asyncio.Handle for the check phase. The reference is borrowed. */
-int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle);
+int pnl_aio_handle_queue_now(pnl_aio_loop *loop, PyObject *handle);
+
+/* The same, behind what other threads have posted. */
+static inline int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle)
+{
+    pnl_aio_inbox_collect(loop);
+    return pnl_aio_handle_queue_now(loop, handle);
+}
 
 /* Drops the loop's reference. */
 void pnl_aio_handle_release(pnl_aio_handle *handle);

@@ -33,20 +33,16 @@ static PyObject *call_soon(pnl_aio_loop *loop, PNL_ARGUMENTS)
 
 static PyObject *call_soon_threadsafe(pnl_aio_loop *loop, PNL_ARGUMENTS)
 {
+    bool is_home = pnl_aio_is_home(loop);
+    PNL_LOCK(is_home ? &loop->core.lock : NULL);
     PyObject *handle = (PyObject *)pnl_aio_handle_parse(
         loop, loop->core.state->types.AsyncioHandle, "call_soon_threadsafe", args, count, keywords);
     if (handle == NULL)
         return NULL;
-    /* Without a GIL, this spares every call_soon() a lock. */
-    bool is_foreign = !pnl_aio_is_home(loop);
-    if (is_foreign)
-        pnl_world_stop();
-    int status = pnl_aio_handle_queue(loop, handle);
-    pnl_aio_wake(loop);
-    if (is_foreign)
-        pnl_world_start();
-    if (status < 0)
+    if ((is_home ? pnl_aio_handle_queue(loop, handle) : pnl_aio_inbox_post(loop, handle)) < 0)
         Py_CLEAR(handle);
+    else if (is_home)
+        pnl_aio_wake(loop);
     return handle;
 }
 
@@ -99,6 +95,7 @@ static PyObject *create_task(pnl_aio_loop *loop, PNL_ARGUMENTS)
 static void release(pnl_deferred *work)
 {
     pnl_aio_loop *loop = PNL_CONTAINER(work, pnl_aio_loop, close_work);
+    pnl_aio_inbox_close(loop); /* first, since it rings the bell */
     pnl_aio_selector_close(loop);
     pnl_aio_timers_queue_due(loop);
     pnl_ring_free(&loop->due);
@@ -188,18 +185,25 @@ static PyMemberDef members[] = {
     {"_signal_handlers", T_OBJECT_EX, offsetof(pnl_aio_loop, signal_handlers), 0, NULL},
     {"_timer_count", T_PYSSIZET, offsetof(pnl_aio_loop, timer_count), READONLY, NULL},
     {"_watch_count", T_PYSSIZET, offsetof(pnl_aio_loop, watch_count), READONLY, NULL},
-    {"_ready_count", T_PYSSIZET, offsetof(pnl_aio_loop, core.ready.count), READONLY, NULL},
+    {0},
+};
+
+static PyObject *get_ready_count(pnl_aio_loop *loop, void *Py_UNUSED(closure))
+{
+    pnl_aio_inbox_collect(loop);
+    return PyLong_FromSize_t(loop->core.ready.count);
+}
+
+static PyGetSetDef properties[] = {
+    {"_ready_count", (getter)get_ready_count, NULL, NULL, NULL},
     {0},
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, loop_new},
-    {Py_tp_dealloc, loop_dealloc},
-    {Py_tp_traverse, loop_traverse},
-    {Py_tp_clear, loop_clear},
-    {Py_tp_methods, methods},
-    {Py_tp_members, members},
-    {0},
+    {Py_tp_new, loop_new},           {Py_tp_dealloc, loop_dealloc},
+    {Py_tp_traverse, loop_traverse}, {Py_tp_clear, loop_clear},
+    {Py_tp_methods, methods},        {Py_tp_members, members},
+    {Py_tp_getset, properties},      {0},
 };
 
 static PyType_Spec spec = {

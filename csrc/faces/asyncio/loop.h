@@ -1,8 +1,8 @@
 /* asyncio's face of the loop: what recurs for each callback, timer, descriptor event and byte.
    The rest is inherited from the standard library, in pynodeloop/_compat.
 
-   asyncio does not promise that a loop has one thread, so these calls rely on the GIL instead.
-   Without one, call_soon_threadsafe() stops the other threads for as long as it queues. */
+   asyncio does not promise that a loop has one thread, so these calls rely on the GIL instead,
+   or on the loop's lock. call_soon_threadsafe() does without that: it has an inbox. */
 #ifndef PNL_ASYNCIO_LOOP_H
 #define PNL_ASYNCIO_LOOP_H
 
@@ -11,6 +11,15 @@
 #include "core/invoke.h"
 
 typedef struct pnl_aio_watch pnl_aio_watch;
+
+#if !PNL_HAS_GIL
+typedef struct {
+    PyMutex lock;
+    pnl_ring handles;
+    atomic_bool filled; /* and the bell has been rung */
+    bool closed;
+} pnl_aio_inbox;
+#endif
 
 typedef struct {
     pnl_loop core;
@@ -31,6 +40,9 @@ typedef struct {
     int watch_capacity;
     Py_ssize_t watch_count;
     uint32_t removals; /* changes whenever a reader or writer is removed */
+#if !PNL_HAS_GIL
+    pnl_aio_inbox inbox;
+#endif
 } pnl_aio_loop;
 
 int pnl_aio_setup(PyObject *module, pnl_state *state);
@@ -51,7 +63,7 @@ static inline int pnl_aio_check(const pnl_aio_loop *loop)
     return loop->core.open ? 0 : pnl_loop_refuse(&loop->core);
 }
 
-/* Whether no other thread can be inside the loop's queues now. */
+/* Whether this is the loop's own thread, as far as call_soon_threadsafe() must care. */
 static inline bool pnl_aio_is_home(const pnl_aio_loop *loop)
 {
     return PNL_HAS_GIL || (loop->core.running && pthread_equal(loop->core.owner, pthread_self()));
@@ -63,6 +75,25 @@ static inline void pnl_aio_rouse(pnl_aio_loop *loop)
     if (loop->core.guest.parked && !pnl_loop_inherited(&loop->core))
         pnl_loop_rouse(&loop->core);
 }
+
+/* inbox.c */
+#if PNL_HAS_GIL
+#define pnl_aio_inbox_post(loop, handle) 0
+#define pnl_aio_inbox_collect(loop) ((void)0)
+#define pnl_aio_inbox_close(loop) ((void)0)
+#else
+/* From any thread. The reference is borrowed. */
+int pnl_aio_inbox_post(pnl_aio_loop *loop, PyObject *handle);
+void pnl_aio_inbox_empty(pnl_aio_loop *loop);
+void pnl_aio_inbox_close(pnl_aio_loop *loop);
+
+/* Queues what other threads have posted. */
+static inline void pnl_aio_inbox_collect(pnl_aio_loop *loop)
+{
+    if (loop->inbox.filled)
+        pnl_aio_inbox_empty(loop);
+}
+#endif
 
 /* selector.c */
 int pnl_aio_selector_open(pnl_aio_loop *loop);

@@ -259,6 +259,7 @@ static void dispatch(pnl_aio_loop *loop, int descriptor, uint32_t events)
 
 static void dispatch_all(pnl_aio_loop *loop, const pnl_poll_event *events, int count)
 {
+    pnl_aio_inbox_collect(loop);
     for (int i = 0; i < count; i++) {
         if (events[i].data.fd == PNL_POLL_BELL)
             loop->rung = false;

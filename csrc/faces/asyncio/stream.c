@@ -169,9 +169,17 @@ static PyObject *stream_writelines(pnl_aio_transport *self, PNL_ARGUMENTS)
     PyObject *lines, *result;
     if (pnl_arguments_parse(&signature, args, count, keywords, &lines) < 0)
         return NULL;
-    if ((PyList_CheckExact(lines) || PyTuple_CheckExact(lines)) &&
-        try_writing(self, PySequence_Fast_ITEMS(lines), PySequence_Fast_GET_SIZE(lines), &result))
-        return result;
+    if (PyList_CheckExact(lines) || PyTuple_CheckExact(lines)) {
+        /* Locking a list instead would let go of the loop whenever the write waits. */
+        PyObject *items = PNL_HAS_GIL ? Py_NewRef(lines) : PySequence_Tuple(lines);
+        if (items == NULL)
+            return NULL;
+        bool written = try_writing(self, PySequence_Fast_ITEMS(items),
+                                   PySequence_Fast_GET_SIZE(items), &result);
+        Py_DECREF(items);
+        if (written)
+            return result;
+    }
     return pnl_aio_call(self, "_stock_writelines", lines, NULL);
 }
 

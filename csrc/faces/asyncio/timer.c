@@ -131,7 +131,7 @@ static PyType_Slot slots[] = {
     {Py_tp_clear, timer_clear},
     {Py_tp_methods, methods},
     {Py_tp_getset, pnl_aio_handle_properties},
-    {0},
+    PNL_COVERED_FOR_NOW_BY(pnl_aio_handle, loop),
 };
 
 static PyType_Spec spec = {

@@ -128,7 +128,7 @@ int pnl_aio_transport_type_add(PyObject *module, const char *name, int size, PyM
         {Py_tp_clear, transport_clear},
         {Py_tp_members, members},
         {Py_tp_methods, methods},
-        {0},
+        PNL_COVERED_FOR_NOW_BY(pnl_aio_transport, loop),
     };
     PyType_Spec spec = {name, size, 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};

@@ -16,8 +16,8 @@ typedef struct {
     Py_ssize_t output_size;
     PyObject *result; /* bytes, once digested: digest() and the stream's end each give it once */
     bool extendable, digest_called;
-    /* Guards both contexts. Until the first large input makes it, the GIL does. No Python code
-       runs while it is held, since that code might use this hash. */
+    /* Guards both contexts. Where there is a GIL, that does until the first large input. No Python
+       code runs while it is held, since that code might use this hash. */
     PyThread_type_lock lock;
 } hash;
 
@@ -81,7 +81,8 @@ static hash *hash_new(pnl_state *state, bool keyed)
     hash *self = pnl_stream_new_unbound(state, state->types.Hash, &ops, PNL_DUPLEX);
     if (self == NULL)
         return NULL;
-    if ((self->inner = EVP_MD_CTX_new()) == NULL ||
+    if ((!PNL_HAS_GIL && (self->lock = PyThread_allocate_lock()) == NULL) ||
+        (self->inner = EVP_MD_CTX_new()) == NULL ||
         (keyed && (self->outer = EVP_MD_CTX_new()) == NULL)) {
         Py_DECREF(self);
         return (hash *)PyErr_NoMemory();

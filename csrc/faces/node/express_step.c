@@ -154,8 +154,11 @@ static outcome try_next_layer(pnl_walk *self, bool failing)
     Py_ssize_t position = path ? pnl_route_table_find(self->table, path, self->next_layer) : -1;
     outcome result = position < 0 ? FAILED : GO_ON;
     self->next_layer = position < 0 ? PY_SSIZE_T_MAX : position + 1;
-    if (position >= 0 && position < PyList_GET_SIZE(layers))
-        result = try_layer(self, path, PyList_GET_ITEM(layers, position), failing);
+    if (position >= 0 && position < PyList_GET_SIZE(layers)) {
+        PyObject *layer = pnl_list_item(layers, position);
+        result = layer ? try_layer(self, path, layer, failing) : FAILED;
+        Py_XDECREF(layer);
+    }
     Py_XDECREF(path);
     Py_XDECREF(url);
     return result;
@@ -183,8 +186,10 @@ static outcome try_next_handler(pnl_walk *self, PyObject *error)
 {
     if (!PyList_Check(self->handlers) || self->next_handler >= PyList_GET_SIZE(self->handlers))
         return close_layer(self);
-    PyObject *entry = Py_NewRef(PyList_GET_ITEM(self->handlers, self->next_handler));
+    PyObject *entry = pnl_list_item(self->handlers, self->next_handler);
     self->next_handler++;
+    if (entry == NULL)
+        return FAILED;
     Py_ssize_t count = 0;
     int wanted = is_tuple_of(entry, 3)
                      ? pnl_size_parse(PyTuple_GET_ITEM(entry, 2), "a handler's count", &count)

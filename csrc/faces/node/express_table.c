@@ -34,6 +34,7 @@ static int index_layer(PyObject *node, PyObject *segments, PyObject *position)
 
 static PyObject *table_add(pnl_route_table *self, PyObject *args)
 {
+    PNL_LOCK_OBJECT(self); /* against other writers: readers need none, as nothing is removed */
     PyObject *prefixes, *match, *methods, *handlers;
     if (!PyArg_ParseTuple(args, "O!OOO!", &PyTuple_Type, &prefixes, &match, &methods, &PyList_Type,
                           &handlers))
@@ -53,7 +54,11 @@ static Py_ssize_t first_from(PyObject *positions, Py_ssize_t first)
     Py_ssize_t low = 0, high = positions ? PyList_GET_SIZE(positions) : 0, found = PY_SSIZE_T_MAX;
     while (low < high) {
         Py_ssize_t middle = (low + high) / 2;
-        Py_ssize_t position = PyLong_AsSsize_t(PyList_GET_ITEM(positions, middle));
+        PyObject *item = pnl_list_item(positions, middle);
+        Py_ssize_t position = item ? PyLong_AsSsize_t(item) : -1;
+        Py_XDECREF(item);
+        if (position < 0)
+            return -1;
         if (position < first) {
             low = middle + 1;
         } else {
@@ -80,7 +85,7 @@ static Py_ssize_t search(PyObject *node, PyObject *path, Py_ssize_t at, Py_ssize
 {
     PyObject *positions = PyDict_GetItem(node, Py_Ellipsis);
     Py_ssize_t best = first_from(positions, first), size = PyUnicode_GET_LENGTH(path), end = at + 1;
-    if (best == first || at >= size || PyDict_GET_SIZE(node) == (positions != NULL))
+    if (best < 0 || best == first || at >= size || PyDict_GET_SIZE(node) == (positions != NULL))
         return best;
     while (end < size && PyUnicode_READ_CHAR(path, end) != '/')
         end++;
@@ -147,7 +152,7 @@ static PyMemberDef members[] = {
 
 static PyType_Slot slots[] = {
     {Py_tp_new, table_new},   {Py_tp_dealloc, table_dealloc}, {Py_tp_traverse, table_traverse},
-    {Py_tp_methods, methods}, {Py_tp_members, members},       {0},
+    {Py_tp_methods, methods}, {Py_tp_members, members},       PNL_LOCKS_ITSELF,
 };
 
 static PyType_Spec spec = {

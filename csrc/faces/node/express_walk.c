@@ -31,6 +31,7 @@ static PyObject *walk_call(PyObject *target, PyObject *const *args, size_t count
 {
     pnl_walk *self = (pnl_walk *)target;
     pnl_loop *loop = self->response->stream.loop;
+    PNL_GUARD(loop);
     if (keywords != NULL && PyTuple_GET_SIZE(keywords) > 0) {
         PyErr_SetString(PyExc_TypeError, "next() takes no keyword arguments");
         return NULL;
@@ -101,6 +102,7 @@ PyObject *pnl_walk_start(pnl_route_table *table, PyObject *const *args, Py_ssize
         return NULL;
     }
     pnl_loop *loop = ((pnl_stream *)args[1])->loop;
+    PNL_GUARD(loop);
     if (pnl_loop_check(loop) < 0)
         return NULL;
     pnl_walk *self = (pnl_walk *)PyType_GenericAlloc(state->types.Next, 0);
@@ -176,7 +178,7 @@ static PyType_Slot walk_slots[] = {
     {Py_tp_call, PyVectorcall_Call},
     {Py_tp_getset, properties},
     {Py_tp_members, members},
-    {0},
+    PNL_COVERED_BY(pnl_walk, response),
 };
 
 static PyType_Spec walk_spec = {
@@ -211,7 +213,7 @@ static PyType_Slot downstream_slots[] = {
     {Py_tp_traverse, downstream_traverse},
     {Py_tp_clear, downstream_clear},
     {Py_am_await, downstream_await},
-    {0},
+    PNL_COVERED_BY(downstream, root),
 };
 
 static PyType_Spec downstream_spec = {

@@ -114,6 +114,8 @@ static int add_functions(PyObject *module)
         status = made ? PyDict_SetItemString(table, functions[i].ml_name, made) : -1;
         Py_XDECREF(made);
     }
+    if (status == 0)
+        status = pnl_guard_functions(table);
     Py_XDECREF(table);
     Py_XDECREF(home);
     return status;

@@ -90,9 +90,9 @@ pnl_response *pnl_response_new(pnl_request *request);
 
 /* http_fields.c: between field lines and Python. */
 /* A dict with lower-cased names, where repeats are joined by Node's rules. */
-PyObject *pnl_fields_to_dict(pnl_state *state, pnl_http_span lines);
+PyObject *pnl_fields_to_dict(pnl_loop *loop, pnl_http_span lines);
 /* The same with a list of values for each name. */
-PyObject *pnl_fields_to_distinct(pnl_state *state, pnl_http_span lines);
+PyObject *pnl_fields_to_distinct(pnl_loop *loop, pnl_http_span lines);
 /* A flat list of names and values, as they were sent. */
 PyObject *pnl_fields_to_list(pnl_http_span lines);
 /* The span of a str in Latin-1, or of bytes. It lives as long as the object does. */

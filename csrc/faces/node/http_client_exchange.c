@@ -260,6 +260,7 @@ static const pnl_http_client_face face = {
 
 static PyObject *on_waited(PyObject *self, PyObject *Py_UNUSED(argument))
 {
+    PNL_GUARD(self);
     return on_timed_out(NULL, self, NULL) < 0 ? NULL : Py_NewRef(Py_None);
 }
 

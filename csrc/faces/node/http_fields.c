@@ -15,12 +15,12 @@ static pnl_http_span span_of(PyObject *latin1)
 }
 
 /* The same few names come with every request, so a recent one is reused, with its hash. */
-static PyObject *lower_name(pnl_state *state, pnl_http_span name)
+static PyObject *lower_name(pnl_loop *loop, pnl_http_span name)
 {
     size_t slot = (name.size * 31 + (name.data[0] | 32) * 7 + (name.data[name.size / 2] | 32) * 3 +
                    (name.data[name.size - 1] | 32) * 13) %
                   NAME_CACHE_SIZE;
-    PyObject *cached = PyList_GET_ITEM(state->header_names, slot);
+    PyObject *cached = PyList_GET_ITEM(loop->header_names, slot);
     if (cached != Py_None && pnl_http_name_equals(span_of(cached), name))
         return Py_NewRef(cached);
     PyObject *lower = PyUnicode_New((Py_ssize_t)name.size, 127);
@@ -29,7 +29,7 @@ static PyObject *lower_name(pnl_state *state, pnl_http_span name)
     for (size_t i = 0; i < name.size; i++)
         PyUnicode_1BYTE_DATA(lower)[i] = Py_TOLOWER(name.data[i]);
     if (name.size <= LONGEST_CACHED_NAME)
-        PyList_SetItem(state->header_names, (Py_ssize_t)slot, Py_NewRef(lower));
+        PyList_SetItem(loop->header_names, (Py_ssize_t)slot, Py_NewRef(lower));
     return lower;
 }
 
@@ -71,20 +71,20 @@ static int add_joined(PyObject *dict, PyObject *name, PyObject *value)
     return join_value(dict, name, earlier, PyUnicode_FromFormat(format, value));
 }
 
-static PyObject *gather(pnl_state *state, pnl_http_span lines,
+static PyObject *gather(pnl_loop *loop, pnl_http_span lines,
                         int (*add)(PyObject *dict, PyObject *name, PyObject *value))
 {
-    if (state->header_names == NULL) {
+    if (loop->header_names == NULL) {
         PyObject *empty = Py_BuildValue("[O]", Py_None);
         PyObject *names = empty ? PySequence_Repeat(empty, NAME_CACHE_SIZE) : NULL;
         Py_XDECREF(empty);
         if (names == NULL)
             return NULL;
-        Py_XSETREF(state->header_names, names);
+        Py_XSETREF(loop->header_names, names);
     }
     PyObject *dict = PyDict_New();
     for (pnl_http_field field; dict != NULL && pnl_http_field_next(&lines, &field);) {
-        PyObject *name = lower_name(state, field.name);
+        PyObject *name = lower_name(loop, field.name);
         PyObject *value = name ? text_of(field.value) : NULL;
         if (value == NULL || add(dict, name, value) < 0)
             Py_CLEAR(dict);
@@ -94,14 +94,14 @@ static PyObject *gather(pnl_state *state, pnl_http_span lines,
     return dict;
 }
 
-PyObject *pnl_fields_to_dict(pnl_state *state, pnl_http_span lines)
+PyObject *pnl_fields_to_dict(pnl_loop *loop, pnl_http_span lines)
 {
-    return gather(state, lines, add_joined);
+    return gather(loop, lines, add_joined);
 }
 
-PyObject *pnl_fields_to_distinct(pnl_state *state, pnl_http_span lines)
+PyObject *pnl_fields_to_distinct(pnl_loop *loop, pnl_http_span lines)
 {
-    return gather(state, lines, add_distinct);
+    return gather(loop, lines, add_distinct);
 }
 
 static int append_text(PyObject *list, pnl_http_span span)
@@ -164,6 +164,7 @@ int pnl_field_visit(PyObject *name, PyObject *value, pnl_field_visitor visit, vo
         return -1;
     if (!PyList_Check(value) && !PyTuple_Check(value))
         return visit_value(span, value, visit, target);
+    PNL_LOCK_IF_LIST(value);
     for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(value); i++) {
         PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(value, i));
         int status = visit_value(span, item, visit, target);
@@ -189,6 +190,7 @@ static int visit_items(PyObject *items, pnl_pair_visitor visit, void *target)
     int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < PyTuple_GET_SIZE(items); i++) {
         PyObject *item = PyTuple_GET_ITEM(items, i);
+        PNL_LOCK_IF_LIST(item);
         if ((PyTuple_Check(item) || PyList_Check(item)) && PySequence_Fast_GET_SIZE(item) == 2)
             status = visit_held(PySequence_Fast_GET_ITEM(item, 0),
                                 PySequence_Fast_GET_ITEM(item, 1), visit, target);
@@ -205,6 +207,7 @@ int pnl_pairs_visit(PyObject *headers, pnl_pair_visitor visit, void *target)
 {
     if (PyDict_CheckExact(headers)) {
         PyObject *name, *value;
+        PNL_LOCK_OBJECT(headers);
         for (Py_ssize_t position = 0; PyDict_Next(headers, &position, &name, &value);) {
             if (visit_held(name, value, visit, target) < 0)
                 return -1;

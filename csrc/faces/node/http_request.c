@@ -140,7 +140,7 @@ static PyObject *get_headers(pnl_request *self, void *Py_UNUSED(closure))
 {
     if (self->headers != NULL)
         return Py_NewRef(self->headers);
-    PyObject *headers = pnl_fields_to_dict(self->stream.emitter.state, field_lines(self));
+    PyObject *headers = pnl_fields_to_dict(self->stream.loop, field_lines(self));
     if (headers != NULL && correct_host(self, headers) < 0)
         Py_CLEAR(headers);
     return keep(&self->headers, headers);
@@ -148,19 +148,19 @@ static PyObject *get_headers(pnl_request *self, void *Py_UNUSED(closure))
 
 static PyObject *get_headers_distinct(pnl_request *self, void *Py_UNUSED(closure))
 {
-    return pnl_fields_to_distinct(self->stream.emitter.state, field_lines(self));
+    return pnl_fields_to_distinct(self->stream.loop, field_lines(self));
 }
 
 static PyObject *get_trailers_distinct(pnl_request *self, void *Py_UNUSED(closure))
 {
-    return pnl_fields_to_distinct(self->stream.emitter.state, trailer_lines(self));
+    return pnl_fields_to_distinct(self->stream.loop, trailer_lines(self));
 }
 
 static PyObject *get_trailers(pnl_request *self, void *Py_UNUSED(closure))
 {
     if (self->trailers != NULL)
         return Py_NewRef(self->trailers);
-    PyObject *trailers = pnl_fields_to_dict(self->stream.emitter.state, trailer_lines(self));
+    PyObject *trailers = pnl_fields_to_dict(self->stream.loop, trailer_lines(self));
     return self->complete ? keep(&self->trailers, trailers) : trailers;
 }
 

@@ -250,7 +250,7 @@ static PyType_Slot slots[] = {
     {Py_tp_methods, methods},
     {Py_tp_members, members},
     {Py_tp_getset, properties},
-    {0},
+    PNL_COVERS_ITSELF,
 };
 
 static PyType_Spec spec = {

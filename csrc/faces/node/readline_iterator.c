@@ -81,7 +81,7 @@ static PyType_Slot slots[] = {
     {Py_tp_clear, iterator_clear},       {Py_am_aiter, PyObject_SelfIter},
     {Py_am_anext, iterator_anext},       {Py_am_await, iterator_await},
     {Py_am_send, iterator_send},         {Py_tp_iter, PyObject_SelfIter},
-    {Py_tp_iternext, iterator_next},     {0},
+    {Py_tp_iternext, iterator_next},     PNL_COVERED_BY(line_iterator, reader),
 };
 
 static PyType_Spec spec = {

@@ -61,6 +61,7 @@ static PyObject *socket_open(pnl_socket *self, PyObject *args)
 
 static PyObject *destroy_on_finish(pnl_stream *stream, PyObject *Py_UNUSED(ignored))
 {
+    PNL_GUARD(stream);
     if (pnl_loop_check(stream->loop) < 0 || pnl_stream_destroy(stream, NULL) < 0)
         return NULL;
     Py_RETURN_NONE;

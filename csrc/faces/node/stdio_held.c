@@ -1,7 +1,7 @@
 /* Getting a chunk into descriptor 1 or 2, and holding back what a full pipe does not take.
 
-   print() may catch up from any thread. The GIL guards the held chunk: it is released only to wait,
-   never between a write and the count of what that took. */
+   print() may catch up from any thread. The GIL, or `lock`, guards the held chunk: it is released
+   only to wait, never between a write and the count of what that took. */
 #include "faces/node/stdio.h"
 
 #include "base/platform.h"
@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 static pnl_stdio_output *holder; /* owned. There is one for the process, like the descriptor. */
+#if !PNL_HAS_GIL
+static PyMutex lock;
+#endif
 
 /* Older kernels and named pipes refuse the flag. Once they poll as ready, PIPE_BUF bytes fit. */
 static ssize_t write_without_waiting(int descriptor, char *data, size_t size)
@@ -58,6 +61,7 @@ static bool advance(pnl_stdio_output *self, PyObject *chunk,
 
 void pnl_stdio_release(pnl_stdio_output *self)
 {
+    PNL_LOCK(&lock);
     if (holder != self)
         return;
     PyObject *raised = PyErr_GetRaisedException();
@@ -70,6 +74,7 @@ void pnl_stdio_release(pnl_stdio_output *self)
 
 void pnl_stdio_send_more(pnl_stdio_output *self)
 {
+    PNL_LOCK(&lock);
     /* What a forked child finds held is for its parent to send. */
     if (self->chunk != NULL && (pnl_loop_inherited(self->stdio.stream.loop) ||
                                 advance(self, self->chunk, write_without_waiting)))
@@ -78,6 +83,7 @@ void pnl_stdio_send_more(pnl_stdio_output *self)
 
 int pnl_stdio_catch_up(void)
 {
+    PNL_LOCK(&lock);
     while (holder != NULL) {
         pnl_stdio_send_more(holder);
         if (holder != NULL && wait_for_room(holder->stdio.descriptor) < 0)
@@ -114,6 +120,7 @@ static int hold(pnl_stdio_output *self, PyObject *chunk)
 
 int pnl_stdio_send(pnl_stdio_output *self, PyObject *chunk, bool may_hold)
 {
+    PNL_LOCK(&lock);
     self->sent = self->failure = 0;
     if (PyBytes_GET_SIZE(chunk) == 0)
         return 0;

@@ -285,6 +285,7 @@ static int listeners_changed(pnl_emitter *emitter, PyObject *event, bool added)
 
 static PyObject *input_paused(input *self, PyObject *Py_UNUSED(ignored))
 {
+    PNL_GUARD(self);
     if (pnl_stream_check(&self->stdio.stream) < 0)
         return NULL;
     self->asked = false;

@@ -31,8 +31,11 @@ int pnl_stream_bind(pnl_stream *stream)
     if (loop == NULL)
         return -1;
     /* Making the loop runs Python code, during which another thread may have come first. */
-    if (stream->loop == NULL)
-        stream->loop = (pnl_loop *)Py_NewRef(loop);
+    {
+        PNL_LOCK_OBJECT(stream);
+        if (stream->loop == NULL)
+            __atomic_store_n(&stream->loop, (pnl_loop *)Py_NewRef(loop), __ATOMIC_RELEASE);
+    }
     return pnl_loop_check(stream->loop);
 }
 

@@ -6,6 +6,7 @@
 
 typedef struct {
     PyObject_HEAD
+    pnl_loop *loop;
     pnl_stream *stream; /* NULL once the iteration has left it */
     PyObject *on_change, *on_error;
     PyObject *error; /* the first that was emitted */
@@ -39,11 +40,13 @@ static int wake(watch *self)
 
 static PyObject *on_change(watch *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(n))
 {
+    PNL_GUARD(self);
     return wake(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *on_error(watch *self, PyObject *const *args, Py_ssize_t count)
 {
+    PNL_GUARD(self);
     if (self->error == NULL && self->stream != NULL)
         self->error = Py_NewRef(count > 0 ? args[0] : Py_None);
     return on_change(self, args, count);
@@ -230,12 +233,14 @@ static PyObject *iterator_aclose(iterator *self, PyObject *Py_UNUSED(ignored))
 
 static PyObject *leave_now(watch *self, PyObject *Py_UNUSED(ignored))
 {
+    PNL_GUARD(self);
     return leave(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* The collector may drop an iterator on any thread. */
 static void iterator_finalize(iterator *self)
 {
+    PNL_GUARD(self);
     static PyMethodDef definition = {"leave", PNL_METHOD(leave_now), METH_NOARGS, NULL};
     pnl_stream *stream = self->watch ? self->watch->stream : NULL;
     if (stream == NULL || !stream->loop->open || pnl_loop_inherited(stream->loop) ||
@@ -265,6 +270,7 @@ PyObject *pnl_readable_iterate(pnl_stream *stream, bool abandons)
     if (new_watch == NULL)
         return NULL;
     new_watch->stream = (pnl_stream *)Py_NewRef(stream);
+    new_watch->loop = (pnl_loop *)Py_NewRef(stream->loop);
     new_watch->abandons = abandons;
     iterator *self = start_watching(new_watch) < 0
                          ? NULL
@@ -278,6 +284,7 @@ PyObject *pnl_readable_iterate(pnl_stream *stream, bool abandons)
 static int watch_traverse(watch *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->loop);
     Py_VISIT(self->stream);
     Py_VISIT(self->on_change);
     Py_VISIT(self->on_error);
@@ -293,6 +300,7 @@ static int watch_clear(watch *self)
     Py_CLEAR(self->on_error);
     Py_CLEAR(self->error);
     Py_CLEAR(self->change);
+    Py_CLEAR(self->loop);
     return 0;
 }
 
@@ -331,7 +339,7 @@ static PyType_Spec watch_spec = {
     .slots = (PyType_Slot[]){{Py_tp_dealloc, pnl_object_dealloc},
                              {Py_tp_traverse, watch_traverse},
                              {Py_tp_clear, watch_clear},
-                             {0}},
+                             PNL_COVERED_BY(watch, loop)},
 };
 
 static PyMethodDef iterator_methods[] = {
@@ -350,7 +358,7 @@ static PyType_Spec iterator_spec = {
                              {Py_tp_methods, iterator_methods},
                              {Py_am_aiter, PyObject_SelfIter},
                              {Py_am_anext, iterator_anext},
-                             {0}},
+                             PNL_COVERED_BY(iterator, watch)},
 };
 
 /* With these a step is a coroutine to asyncio, so that create_task(anext(chunks)) works. */
@@ -373,7 +381,7 @@ static PyType_Spec step_spec = {
                              {Py_am_send, step_send},
                              {Py_tp_iter, PyObject_SelfIter},
                              {Py_tp_iternext, step_next},
-                             {0}},
+                             PNL_COVERED_BY(step, owner)},
 };
 
 int pnl_iteration_setup(PyObject *module, pnl_state *state)

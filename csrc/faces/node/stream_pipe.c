@@ -148,6 +148,7 @@ static int destination_failed(pipe_link *self, PyObject *error)
 
 static PyObject *on_event(pipe_link *self, int which, PyObject *argument)
 {
+    PNL_GUARD(self->source);
     if (pnl_loop_check(self->source->loop) < 0)
         return NULL;
     int status;

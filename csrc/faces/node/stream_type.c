@@ -440,7 +440,7 @@ static PyType_Slot stream_slots[] = {
     {Py_tp_methods, stream_methods},
     {Py_tp_getset, stream_properties},
     COMMON_SLOTS,
-    {0},
+    PNL_COVERED_BY(pnl_stream, loop),
 };
 
 static PyType_Slot readable_slots[] = {

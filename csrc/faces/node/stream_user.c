@@ -16,6 +16,7 @@ typedef struct {
 
 static PyObject *end_with(pnl_stream *stream, ending end, PyObject *error, PyObject *value)
 {
+    PNL_GUARD(stream);
     if (pnl_loop_check(stream->loop) < 0 ||
         end(stream, pnl_given(error) && error != Py_False ? error : NULL,
             pnl_given(value) ? value : NULL) < 0)

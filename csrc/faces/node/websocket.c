@@ -203,7 +203,7 @@ static PyType_Slot slots[] = {
     {Py_tp_traverse, framer_traverse},
     {Py_tp_clear, framer_clear},
     {Py_tp_methods, methods},
-    {0},
+    PNL_COVERED_BY(pnl_framer, socket),
 };
 
 static PyType_Spec spec = {

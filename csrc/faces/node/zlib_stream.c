@@ -40,6 +40,7 @@ static PyObject *trip_result(pnl_job *job)
 static void trip_release(pnl_job *job)
 {
     zlib_stream *self = ((trip *)job)->owner;
+    PNL_GUARD(self); /* any thread may free the jobs of a closed loop */
     if (self->job == job)
         self->job = NULL;
     Py_DECREF(self);
