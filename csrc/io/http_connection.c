@@ -366,6 +366,9 @@ void pnl_http_pause_body(connection *self, bool paused)
 {
     if (self->body_paused && !paused)
         wake(self);
+    /* The reader often catches up within the turn, and what was read meanwhile needs a copy. */
+    if (paused)
+        pnl_wire_rest_reading(self->wire);
     self->body_paused = paused;
 }
 

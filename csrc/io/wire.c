@@ -7,6 +7,9 @@
 /* Under TLS the loop's buffer is shared between what is read and what that decrypts to. */
 #define CIPHERTEXT_ROOM ((PNL_READ_BUFFER_SIZE - PNL_TLS_CARRY_OVER) / 2)
 
+#define BULK_READ (64 * 1024)
+#define REUSED_BLOCK (4 * 1024 * 1024)
+
 void pnl_wire_attach(pnl_attachment *place, const pnl_sink *sink, void *owner)
 {
     place->sink = sink;
@@ -58,13 +61,24 @@ void pnl_wire_note_traffic(pnl_wire *wire)
 static void lend_buffer(uv_handle_t *uv, size_t Py_UNUSED(suggested), uv_buf_t *buffer)
 {
     pnl_loop *loop = wire_of(uv)->handle.loop;
-    bool takes = loop->halt == NULL && !pnl_loop_inherited(loop);
+    bool takes =
+        loop->halt == NULL && !pnl_loop_inherited(loop) && wire_of(uv)->resting_turn != loop->turn;
     unsigned room = wire_of(uv)->tls ? CIPHERTEXT_ROOM : PNL_READ_BUFFER_SIZE;
     *buffer = uv_buf_init(loop->read_buffer, takes ? room : 0);
 }
 
+/* glibc gives large blocks back to the kernel, and so each chunk of a large body would fault all
+   its pages in anew. It keeps those up to the largest size that it has seen freed. */
+static void have_large_blocks_reused(void)
+{
+    PyMem_RawFree(PyMem_RawMalloc(REUSED_BLOCK));
+}
+
 static void deliver(pnl_wire *wire, const char *data, size_t size)
 {
+    static uv_once_t once = UV_ONCE_INIT;
+    if (size >= BULK_READ)
+        uv_once(&once, have_large_blocks_reused);
     wire->bytes_read += size;
     TELL(wire->reader, data, owner, data, size);
 }

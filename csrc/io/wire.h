@@ -60,8 +60,9 @@ typedef struct {
     pnl_link in_service;
     pnl_ip_address peer; /* kept, since it cannot be asked for after a reset */
     const char *failed_call;
-    int error;        /* a positive errno, or 0 */
-    uint32_t backlog; /* writes that libuv still holds */
+    int error;             /* a positive errno, or 0 */
+    uint32_t resting_turn; /* the loop's turn in which it reads no more */
+    uint32_t backlog;      /* writes that libuv still holds */
     bool reading, at_eof, shut, released;
 } pnl_wire;
 
@@ -100,6 +101,12 @@ int pnl_wire_descriptor(pnl_wire *wire);
 int pnl_wire_start_tls(pnl_wire *wire, PyObject *settings);
 
 void pnl_wire_set_reading(pnl_wire *wire, bool reading);
+
+/* Reads no more in this turn. Unlike a stop and a start, that takes no system call. */
+static inline void pnl_wire_rest_reading(pnl_wire *wire)
+{
+    wire->resting_turn = wire->handle.loop->turn;
+}
 
 /* Sends what is staged, then `count` bytes objects, then `tail`, a C string or NULL. It tries the
    socket at once; the rest becomes the backlog, with no copy of the objects. -1 only for memory. */
