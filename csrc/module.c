@@ -18,6 +18,7 @@
 #include "faces/node/socket.h"
 #include "faces/node/stdio.h"
 #include "faces/node/stream.h"
+#include "faces/node/url.h"
 #include "faces/node/websocket.h"
 #include "faces/node/zlib_work.h"
 #include "io/balance.h"
@@ -64,6 +65,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_socket_setup,
     pnl_http_connection_setup,
     pnl_node_http_setup,
+    pnl_url_setup,
     pnl_express_setup,
     pnl_asgi_setup,
     pnl_node_http_client_setup,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from ._errors import coded, invalid_type, invalid_value
+from ._native import percent_encode, query_pairs
 
 if TYPE_CHECKING:
     import ada_url
@@ -18,6 +19,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def _text(value: object, argument: str) -> str:
     """The standard's USVString. A number is written out, but None or bytes would be a mistake."""
+    if type(value) is str and value.isascii():
+        return value
     if isinstance(value, bool):
         return "true" if value else "false"
     if not isinstance(value, str | int | float | URL):
@@ -158,17 +161,14 @@ class URL:
 
 
 def _parse_query(query: str) -> list[tuple[str, str]]:
-    from urllib.parse import unquote_plus  # here, since every server imports this module
-
-    pairs = (item.partition("=") for item in query.removeprefix("?").split("&") if item)
-    return [(unquote_plus(name), unquote_plus(value)) for name, _, value in pairs]
+    return query_pairs(query.removeprefix("?").encode())
 
 
 def _format_query(pairs: Iterable[tuple[str, str]]) -> str:
-    from urllib.parse import quote_plus
-
-    items = (f"{quote_plus(name, '*')}={quote_plus(value, '*')}" for name, value in pairs)
-    return "&".join(items).replace("~", "%7E")
+    items = [
+        f"{percent_encode(name, '*-._')}={percent_encode(value, '*-._')}" for name, value in pairs
+    ]
+    return "&".join(items).replace("%20", "+")
 
 
 def _pair(pair: Any) -> tuple[str, str]:
@@ -206,7 +206,10 @@ class URLSearchParams:
     def get(self, name: str, default: str | None = None) -> str | None:
         """Return the first value of the name, or `default`."""
         name = _text(name, "name")
-        return next((value for key, value in self._pairs if key == name), default)
+        for key, value in self._pairs:
+            if key == name:
+                return value
+        return default
 
     def get_all(self, name: str) -> list[str]:
         """Return every value of the name."""

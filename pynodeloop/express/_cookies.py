@@ -1,6 +1,5 @@
 """The Cookie and Set-Cookie headers."""
 
-import contextlib
 import json
 import re
 import time
@@ -9,26 +8,24 @@ from email.utils import formatdate
 from typing import Any
 
 from .._errors import invalid_value
+from .._native import read_cookies
 from ._json import to_json
-from ._url import decode_component, encode_component
+from ._url import encode_component
 
 _NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _ATTRIBUTE = re.compile(r"[ -:<-~]+")
 
 
+def _revive(value: str) -> object:
+    try:
+        return json.loads(value.removeprefix("j:"))
+    except (ValueError, RecursionError):
+        return value
+
+
 def parse_cookies(header: str) -> dict[str, Any]:
     """The first of a name counts. A value that begins with "j:" is JSON."""
-    cookies: dict[str, Any] = {}
-    for pair in header.split(";"):
-        name, equals, value = map(str.strip, pair.partition("="))
-        if not equals or name in cookies:
-            continue
-        cookies[name] = value[1:-1] if len(value) > 1 and value[0] == value[-1] == '"' else value
-        with contextlib.suppress(ValueError, RecursionError):
-            cookies[name] = value = decode_component(cookies[name])
-            if value.startswith("j:"):
-                cookies[name] = json.loads(value[2:])
-    return cookies
+    return read_cookies(header, _revive)
 
 
 def _checked(argument: str, value: str, pattern: re.Pattern[str] = _ATTRIBUTE) -> str:

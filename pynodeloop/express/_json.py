@@ -2,10 +2,11 @@
 
 import dataclasses
 import enum
-import json
 import sys
 from datetime import date, time
 from typing import Any
+
+from .._native import json_write
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -25,18 +26,9 @@ def _simplify(value: Any) -> object:
     raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")
 
 
-# JSONEncoder.encode() builds one of these for each call, which costs more than a small value does.
-_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, _simplify, json.encoder.encode_basestring, None, ":", ",", False, False, False
-)
-
-
 def to_json(value: object) -> bytes:
     """Encode as `JSON.stringify` does: compactly, and with null for NaN and the infinities."""
     try:
-        pieces = _encode(value, 0)
-    except (ValueError, RecursionError):
-        lenient = json.dumps(value, default=_simplify)
-        pieces = _encode(json.loads(lenient, parse_constant=lambda _: None), 0)
-    # For a lone surrogate, Python's escape is also JSON's.
-    return "".join(pieces).encode("utf-8", "backslashreplace")
+        return json_write(value, _simplify)
+    except RecursionError:
+        raise ValueError("a value for JSON contains itself, or is nested too deeply") from None

@@ -68,6 +68,7 @@ def flatten(names: Iterable[Any]) -> list[str]:
     return [x for name in names for x in ([name] if isinstance(name, str) else name)]
 
 
+@functools.lru_cache(maxsize=64)
 def is_type(actual: str, name: str) -> bool:
     """Match an essence with a type, an extension, "text/*" or "+json"."""
     if "/" not in name:
@@ -105,7 +106,8 @@ def accepted_types(accept: str) -> list[str]:
     return [name for name, _, q in sorted(_ranges(accept), key=lambda x: -x[2]) if q > 0]
 
 
-def choose_type(accept: str, offers: list[str]) -> str | None:
+@functools.lru_cache(maxsize=64)  # browsers send the same few headers
+def choose_type(accept: str, *offers: str) -> str | None:
     """Pick the offer that the client likes best. The most specific range decides for each."""
     ranges = _ranges(accept)
 

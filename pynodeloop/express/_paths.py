@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import coded, invalid_type
+from .._native import decode_component
 from ._errors import HttpError
-from ._url import decode_component
 
 Path = str | re.Pattern[str] | Sequence["Path"]
 Match = Callable[[str], tuple[int, dict[Any, Any]] | None]

@@ -156,7 +156,7 @@ class Request(IncomingMessage):
     def accepts(self, *types: str | Iterable[str]) -> Any:
         """Return the best of the types or extensions, or None. Given none, list the client's."""
         accept, offers = self.headers.get("accept") or "*/*", _media.flatten(types)
-        return _media.choose_type(accept, offers) if offers else _media.accepted_types(accept)
+        return _media.choose_type(accept, *offers) if offers else _media.accepted_types(accept)
 
     def is_(self, *types: str | Iterable[str]) -> str | bool | None:
         """Return the first of the types that the body has, or False. None without a body."""

@@ -3,13 +3,12 @@
 import os
 from typing import Any
 
-from .._native import Next, express_path
+from .._native import Next, decode_component, express_path
 from ._errors import HttpError, send_page
 from ._files import FileOptions, Transfer
 from ._handlers import Handler
 from ._request import Request
 from ._response import Response
-from ._url import decode_component
 
 
 def _redirect_to_directory(req: Request, res: Response) -> None:

@@ -2,7 +2,8 @@
 
 import re
 from typing import Any
-from urllib.parse import quote, unquote, unquote_plus
+
+from .._native import percent_encode, query_pairs
 
 _BAD_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _NESTED_KEY = re.compile(r"([^\[\]]+)((?:\[[^\[\]]*\])+)")
@@ -10,21 +11,13 @@ _NESTED_KEY = re.compile(r"([^\[\]]+)((?:\[[^\[\]]*\])+)")
 
 def encode_url(url: str) -> str:
     """Escape what a URL may not hold, leaving the escapes that it already has."""
-    return quote(_BAD_ESCAPE.sub("%25", url), "!#$%&'()*+,/:;=?@[\\]^|", errors="replace")
+    data = _BAD_ESCAPE.sub("%25", url).encode(errors="replace")
+    return percent_encode(data, "/.-_~!#$%&'()*+,:;=?@[\\]^|")
 
 
 def encode_component(text: str) -> str:
     """Escape text as JavaScript's `encodeURIComponent` does."""
-    return quote(text, "!'()*")
-
-
-def decode_component(text: str) -> str:
-    """Undo that. Raises `ValueError` for a broken escape, or bytes that are not UTF-8."""
-    if "%" not in text:
-        return text
-    if _BAD_ESCAPE.search(text):
-        raise ValueError(f"{text!r} has a broken escape")
-    return unquote(text, errors="strict")
+    return percent_encode(text, "-._~!'()*")
 
 
 def add_value(fields: dict[str, Any], name: str, value: Any) -> None:
@@ -38,11 +31,13 @@ def add_value(fields: dict[str, Any], name: str, value: Any) -> None:
 
 
 def parse_flat(text: str, limit: int = 1000, charset: str = "utf-8") -> dict[str, Any]:
-    """Parse the first `limit` pairs of a query string."""
-    fields: dict[str, Any] = {}
-    for pair in filter(None, text.split("&", limit)[:limit]):
-        name, _, value = pair.partition("=")
-        add_value(fields, unquote_plus(name, charset), unquote_plus(value, charset))
+    """Parse the first `limit` pairs of a query string, in UTF-8 or else Latin-1."""
+    pairs = query_pairs(text.encode(charset), limit, charset != "utf-8")
+    fields: dict[str, Any] = dict(pairs)
+    if len(fields) < len(pairs):
+        fields.clear()
+        for name, value in pairs:
+            add_value(fields, name, value)
     return fields
 
 

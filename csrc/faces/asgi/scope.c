@@ -1,6 +1,7 @@
 /* A request's scope: a copy of the server's model, with what this request has of its own. */
 #include "faces/asgi/asgi.h"
 
+#include "io/percent.h"
 #include "proto/http_uri.h"
 
 #define WORD(name) PNL_ASGI_WORD(service, name)
@@ -56,31 +57,10 @@ static int put_addresses(pnl_asgi_service *service, PyObject *scope, pnl_http_co
     return server == Py_None ? 0 : PyDict_SetItem(scope, WORD(server), server);
 }
 
-static int hex_value(char digit)
-{
-    return Py_ISDIGIT(digit) ? digit - '0' : Py_TOLOWER(digit) - 'a' + 10;
-}
-
-/* As urllib's unquote(): a malformed escape stays, and what is not UTF-8 is replaced. */
 static PyObject *decode_path(PyObject *raw)
 {
-    const char *text = PyBytes_AS_STRING(raw);
-    Py_ssize_t size = PyBytes_GET_SIZE(raw), count = 0;
-    if (memchr(text, '%', (size_t)size) == NULL)
-        return PyUnicode_DecodeUTF8(text, size, "replace");
-    char *plain = PyMem_Malloc((size_t)size);
-    if (plain == NULL)
-        return PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < size; i++) {
-        bool is_escape =
-            text[i] == '%' && i + 2 < size && Py_ISXDIGIT(text[i + 1]) && Py_ISXDIGIT(text[i + 2]);
-        plain[count++] =
-            is_escape ? (char)(hex_value(text[i + 1]) * 16 + hex_value(text[i + 2])) : text[i];
-        i += is_escape ? 2 : 0;
-    }
-    PyObject *path = PyUnicode_DecodeUTF8(plain, count, "replace");
-    PyMem_Free(plain);
-    return path;
+    pnl_http_span path = {PyBytes_AS_STRING(raw), (size_t)PyBytes_GET_SIZE(raw)};
+    return pnl_percent_decode(path, 0);
 }
 
 /* RFC 9112 3.2.2: a target may begin with a scheme and an authority. */

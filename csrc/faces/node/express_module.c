@@ -24,26 +24,6 @@ static PyObject *next_of(PyObject *module, PyObject *args)
     return Py_NewRef(response->router ? response->router : Py_None);
 }
 
-static PyObject *json_depth(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    PyObject *text;
-    if (!PyArg_ParseTuple(args, "U", &text))
-        return NULL;
-    Py_ssize_t depth = 0, deepest = 0;
-    bool quoted = false;
-    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); i++) {
-        Py_UCS4 c = PyUnicode_READ_CHAR(text, i);
-        if (c == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += c == '\\';
-        else
-            depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-        deepest = Py_MAX(deepest, depth);
-    }
-    return PyLong_FromSsize_t(deepest);
-}
-
 static PyMethodDef functions[] = {
     {"express_path", path_of, METH_O, "The path of a request target."},
     {"express_response", response_of, METH_VARARGS, "A request's response, until that is over."},
@@ -53,7 +33,9 @@ static PyMethodDef functions[] = {
     {"express_open", pnl_express_open, METH_VARARGS,
      "express_open(root, path, callback, /)\n--\n\n"
      "Open a regular file within root, for (its bytes or a File, size, mtime in milliseconds)."},
-    {"json_depth", json_depth, METH_VARARGS, "How deeply the brackets of a JSON text nest."},
+    {"json_write", pnl_json_write, METH_VARARGS,
+     "json_write(value, simplify, /)\n--\n\nEncode as JSON.stringify does."},
+    {"json_depth", pnl_json_depth, METH_VARARGS, "How deeply the brackets of a JSON text nest."},
     {0},
 };
 
