@@ -23,6 +23,7 @@ from benchmarks.start_cases import START_CASES
 from benchmarks.stdio_cases import STDIO_CASES
 from benchmarks.text_cases import TEXT_CASES
 from benchmarks.trace_cases import TRACE_CASES
+from benchmarks.traffic_cases import TRAFFIC_CASES
 from benchmarks.websocket_cases import WEBSOCKET_CASES
 from benchmarks.worker_cases import WORKER_CASES
 
@@ -142,6 +143,7 @@ CASES = [
     *EXPRESS_CASES,
     *WEBSOCKET_CASES,
     *ASGI_CASES,
+    *TRAFFIC_CASES,
     *TRACE_CASES,
     *MANAGER_CASES,
 

@@ -23,23 +23,30 @@ def cpu_per_echo(command, effort, *, connections=wrk.CONNECTIONS):
 
 
 @contextmanager
-def serving_tls(command):
-    """Gives the server, which has a P-256 key, and a function that asks it on a new connection."""
+def issued_certificate():
+    """Gives the authority, and the path of a file with a P-256 key and its certificate."""
     import trustme  # only these cases need it
 
-    authority, context = trustme.CA(), ssl.create_default_context()
-    authority.configure_trust(context)
-    # Offered several groups, two servers may each choose another, and some cost many times more.
-    context.set_ecdh_curve("X25519")
+    authority = trustme.CA()
     with tempfile.NamedTemporaryFile(suffix=".pem") as pem:
         authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(pem.name)
-        with serving([*command, pem.name]) as server:
+        yield authority, pem.name
 
-            def ask_anew():
-                with context.wrap_socket(server.connect(), server_hostname="localhost") as secure:
-                    ask(secure)
 
-            yield server, ask_anew
+@contextmanager
+def serving_tls(command):
+    """Gives the server, and a function that asks it on a new connection."""
+    with issued_certificate() as (authority, path), serving([*command, path]) as server:
+        context = ssl.create_default_context()
+        authority.configure_trust(context)
+        # Offered several groups, two servers may each choose another, at many times the cost.
+        context.set_ecdh_curve("X25519")
+
+        def ask_anew():
+            with context.wrap_socket(server.connect(), server_hostname="localhost") as secure:
+                ask(secure)
+
+        yield server, ask_anew
 
 
 def cpu_per_secure_request(command, effort, *, connections=wrk.CONNECTIONS):

@@ -15,6 +15,7 @@ import time
 import timing
 
 HEADERS = [(b"content-type", b"text/plain"), (b"content-length", b"13")]
+PIECE = b"x" * 1024
 
 
 async def raw(scope, receive, send):
@@ -37,6 +38,29 @@ async def hashing(scope, receive, send):
         while hashers:
             hashers.pop().cancel()
     await raw(scope, receive, send)
+
+
+async def traffic(scope, receive, send):
+    """The paths of traffic.py."""
+    path, body = scope["path"], b"ok"
+    if path == "/stream":
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        for _ in range(int(scope["query_string"])):
+            await send({"type": "http.response.body", "body": PIECE, "more_body": True})
+        return await send({"type": "http.response.body"})
+    if path == "/headers":
+        body = b"%d" % sum(len(value) for _, value in scope["headers"])
+    elif path == "/wait":
+        await asyncio.sleep(0.001)
+    elif path == "/upload":
+        size, message = 0, {"more_body": True}
+        while message.get("more_body"):
+            message = await receive()
+            size += len(message.get("body", b""))
+        body = b"%d" % size
+    headers = [(b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
 
 
 async def echo(scope, receive, send):
