@@ -45,6 +45,49 @@ def test_sha512_matches_openssl_at_every_lane_width_and_block_count(lanes):
             assert_pbkdf2_matches(rng, "sha512", blocks * 64 - spare, lanes)
 
 
+def test_sha256_matches_openssl_without_the_extensions():
+    rng = random.Random(0)
+    for keylen in (1, 32, 33, 300):
+        assert_pbkdf2_matches(rng, "sha256", keylen, 1)
+
+
+def derive_from_a_queue(calls):
+    """Queues the calls behind a job that holds the pool's one thread."""
+
+    async def main():
+        gate = threading.Event()
+        held = threadpool.submit(gate.wait)
+        keys = node.Promise.all([crypto.pbkdf2(*call) for call in calls])
+        gate.set()
+        await held
+        return await keys
+
+    assert node.run(main()) == [
+        hashlib.pbkdf2_hmac(digest, password, salt, iterations, keylen)
+        for password, salt, iterations, keylen, digest in calls
+    ]
+
+
+def test_queued_keys_are_each_their_own():
+    threadpool.configure(1)
+    rng, calls = random.Random(0), []
+    for _ in range(60):
+        digest, iterations = rng.choice(["sha256", "sha512", "sha1"]), rng.choice([1, 130, 131])
+        calls += [
+            (random_input(rng), random_input(rng), iterations, rng.choice([1, 32, 32, 64]), digest)
+            for _ in range(rng.randrange(12))
+        ]
+    derive_from_a_queue(calls)
+
+
+@pytest.mark.parametrize("scheduling", ["fair", "node"])
+def test_queued_keys_share_lanes_only_under_fair_scheduling(scheduling):
+    threadpool.configure(1, scheduling)
+    derive_from_a_queue([(bytes([index]), b"salt", 100, 64, "sha512") for index in range(8)])
+    lanes = _native.pbkdf2_lanes() if scheduling == "fair" else 1
+    assert len({job.ended for job in threadpool.stats().recent[-8:]}) == 8 // lanes
+
+
 @pytest.mark.parametrize("digest", DIGESTS)
 def test_every_digest_matches_openssl(digest):
     rng = random.Random(digest)

@@ -43,6 +43,7 @@ struct pnl_job {
     pnl_deferred back; /* its link is in a lane, the loop's inbox or its poll phase */
     pnl_link in_loop;
     pnl_link in_pool;      /* while a thread runs it */
+    pnl_job *along;        /* the next that the same step serves: see pnl_pool_take_along */
     atomic_bool cancelled; /* a long step looks at this now and then, and ends early */
     bool finished, waiting;
     int thread;

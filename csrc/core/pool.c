@@ -154,29 +154,66 @@ static void send_back(pnl_job *job)
         uv_async_send(&job->loop->doorbell);
 }
 
-/* Called with the lock held, and returns with it held. */
-static void run_job(pnl_job *job, int thread)
+static void begin_trip(pnl_job *job)
 {
+    dequeue(job);
     pnl_list_append(&pool.running, &job->in_pool);
-    pool.stats.active++;
-    uv_mutex_unlock(&pool.lock);
     job->trip_started = pnl_now();
     job->waited += job->trip_started - job->trip_queued;
     if (job->started == 0)
         job->started = job->trip_started;
+}
+
+static size_t count_fitting(const lane *self, const pnl_job *job,
+                            bool (*fits)(const pnl_job *, const pnl_job *), size_t most)
+{
+    size_t count = 0;
+    PNL_LIST_EACH (link, &self->queue) {
+        const pnl_job *other = PNL_CONTAINER(link, pnl_job, back.link);
+        if (count == most || other->kind != job->kind || other->loop != job->loop ||
+            !fits(job, other))
+            break;
+        count++;
+    }
+    return count;
+}
+
+void pnl_pool_take_along(pnl_job *job, bool (*fits)(const pnl_job *, const pnl_job *), size_t least,
+                         size_t most)
+{
+    lane *self = &pool.lanes[job->kind->lane];
+    uv_mutex_lock(&pool.lock);
+    size_t threads = (size_t)self->limit;
+    size_t share = pool.fair ? count_fitting(self, job, fits, most * threads) / threads : 0;
+    for (size_t i = 0; share >= least && i < share; i++) {
+        job = job->along = PNL_CONTAINER(self->queue.next, pnl_job, back.link);
+        begin_trip(job);
+    }
+    uv_mutex_unlock(&pool.lock);
+}
+
+/* Called with the lock held, and returns with it held. */
+static void run_job(pnl_job *job, int thread)
+{
+    pool.stats.active++;
+    uv_mutex_unlock(&pool.lock);
     bool more = true;
     while (more && !job->cancelled) {
         more = job->kind->step(job);
         if (!pool.fair)
             break;
     }
-    job->ended = pnl_now();
-    job->thread = thread;
+    uint64_t now = pnl_now();
     uv_mutex_lock(&pool.lock);
-    job->finished = !more || job->cancelled;
     pool.stats.active--;
-    pnl_link_remove(&job->in_pool);
-    send_back(job);
+    for (pnl_job *next; job != NULL; job = next) {
+        next = job->along;
+        job->ended = now;
+        job->thread = thread;
+        job->finished = !more || job->cancelled;
+        pnl_link_remove(&job->in_pool);
+        send_back(job);
+    }
 }
 
 static void work(void *argument)
@@ -198,7 +235,7 @@ static void work(void *argument)
             continue;
         }
         pnl_job *job = PNL_CONTAINER(self->queue.next, pnl_job, back.link);
-        dequeue(job);
+        begin_trip(job);
         wake_one(self);
         run_job(job, (int)(self - pool.lanes) * PNL_POOL_MAX_SIZE + number);
     }

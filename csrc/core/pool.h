@@ -37,6 +37,12 @@ bool pnl_pool_owns_thread(void);
 /* 0, or a libuv error if there is no thread to run it and none can be started. */
 int pnl_pool_queue(pnl_job *job);
 
+/* For a job's only step, which can do several jobs in less time than one after another. Chains
+   from `least` to `most` jobs, or none, to its `along`; they end when it does. They are the next in
+   the queue, of its kind and loop, and pass `fits`. Every other thread is left as many. */
+void pnl_pool_take_along(pnl_job *job, bool (*fits)(const pnl_job *job, const pnl_job *other),
+                         size_t least, size_t most);
+
 /* Moves the loop's inbox to its poll phase. */
 void pnl_pool_collect(pnl_loop *loop);
 

@@ -6,7 +6,6 @@
 #include "core/pool.h"
 #include "core/thread.h"
 #include "proto/pbkdf2_scrypt.h"
-#include "proto/sha512_lanes.h"
 
 #include <openssl/rand.h>
 
@@ -99,17 +98,16 @@ static void job_release(pnl_job *job)
     request_release(&((crypto_job *)job)->request);
 }
 
-#define JOB_KIND(text)                                                                             \
+#define JOB_KIND(text, run)                                                                             \
     {.name = text,                                                                                 \
      .lane = PNL_LANE_COMPUTE,                                                                     \
      .at_exit = PNL_EXIT_JOIN,                                                                     \
-     .step = job_step,                                                                             \
+     .step = run,                                                                             \
      .result = job_result,                                                                         \
      .release = job_release}
 
-static const pnl_job_kind pbkdf2_kind = JOB_KIND("pbkdf2");
-static const pnl_job_kind scrypt_kind = JOB_KIND("scrypt");
-static const pnl_job_kind random_kind = JOB_KIND("random_bytes");
+static const pnl_job_kind scrypt_kind = JOB_KIND("scrypt", job_step);
+static const pnl_job_kind random_kind = JOB_KIND("random_bytes", job_step);
 
 static PyObject *request_abandon(request *self)
 {
@@ -134,8 +132,41 @@ static PyObject *request_start(request *self, PyObject *module, const pnl_job_ki
 
 static pnl_crypto_status fill_pbkdf2(const request *self, pnl_crypto_watch *watch)
 {
-    return pnl_pbkdf2_derive(&self->pbkdf2, &self->buffers, watch);
+    return pnl_pbkdf2_derive(&self->pbkdf2, &self->buffers, 1, watch);
 }
+
+static bool is_one_block(const request *self)
+{
+    return self->buffers.key_size <= (size_t)EVP_MD_get_size(self->digest);
+}
+
+static bool can_share_lanes(const pnl_job *job, const pnl_job *other)
+{
+    const request *ours = &((crypto_job *)job)->request, *theirs = &((crypto_job *)other)->request;
+    return theirs->pbkdf2.iterations == ours->pbkdf2.iterations && is_one_block(theirs) &&
+           EVP_MD_get_type(theirs->digest) == EVP_MD_get_type(ours->digest);
+}
+
+/* A key of one block would leave lanes empty, so it fills them with keys that are waiting. */
+static bool pbkdf2_step(pnl_job *job)
+{
+    request *first = &((crypto_job *)job)->request;
+    const pnl_pbkdf2_kernel *kernel = pnl_pbkdf2_kernel_for(&first->pbkdf2);
+    if (kernel != NULL && is_one_block(first))
+        pnl_pool_take_along(job, can_share_lanes, kernel->break_even - 1, kernel->width - 1);
+    pnl_kdf_buffers buffers[PNL_PBKDF2_MAX_LANES];
+    size_t count = 0;
+    for (pnl_job *each = job; each != NULL; each = each->along)
+        buffers[count++] = ((crypto_job *)each)->request.buffers;
+    pnl_crypto_watch watch = {.cancelled = &job->cancelled};
+    pnl_crypto_outcome outcome =
+        pnl_crypto_outcome_of(pnl_pbkdf2_derive(&first->pbkdf2, buffers, count, &watch));
+    for (pnl_job *each = job; each != NULL; each = each->along)
+        ((crypto_job *)each)->request.outcome = outcome;
+    return false;
+}
+
+static const pnl_job_kind pbkdf2_kind = JOB_KIND("pbkdf2", pbkdf2_step);
 
 /* The last argument is the callback, or for the synchronous call the widest lanes to use. */
 static int parse_pbkdf2(request *self, PyObject *module, PyObject *args, PyObject **last)
@@ -150,7 +181,7 @@ static int parse_pbkdf2(request *self, PyObject *module, PyObject *args, PyObjec
         (self->digest = pnl_crypto_find_digest(pnl_state_of(module), digest, "digest", true)) ==
             NULL)
         return -1;
-    self->pbkdf2 = (pnl_pbkdf2_params){self->digest, (uint32_t)count, PNL_SHA512_MAX_LANES};
+    self->pbkdf2 = (pnl_pbkdf2_params){self->digest, (uint32_t)count, PNL_PBKDF2_MAX_LANES};
     return 0;
 }
 
@@ -167,7 +198,7 @@ static PyObject *pbkdf2_sync(PyObject *module, PyObject *args)
 {
     request self = request_new(fill_pbkdf2);
     PyObject *max_lanes = NULL;
-    Py_ssize_t lanes = PNL_SHA512_MAX_LANES;
+    Py_ssize_t lanes = PNL_PBKDF2_MAX_LANES;
     if (parse_pbkdf2(&self, module, args, &max_lanes) < 0 ||
         (max_lanes != NULL && pnl_crypto_parse_int(max_lanes, "max_lanes", 1, lanes, &lanes) < 0))
         return request_abandon(&self);
@@ -184,7 +215,7 @@ static PyObject *pbkdf2_sync(PyObject *module, PyObject *args)
 
 static PyObject *pbkdf2_lanes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
 {
-    const pnl_sha512_kernel *kernel = pnl_sha512_kernel_select(PNL_SHA512_MAX_LANES);
+    const pnl_pbkdf2_kernel *kernel = pnl_sha512_kernel_select(PNL_PBKDF2_MAX_LANES);
     return PyLong_FromUnsignedLong(kernel ? kernel->width : 1);
 }
 

@@ -16,14 +16,19 @@ typedef struct {
     const pnl_pbkdf2_params *params;
     pnl_crypto_watch *watch;
     size_t digest_size;
-    size_t written; /* bytes of the key so far */
+    const pnl_sha_variant *sha;      /* or NULL */
+    const pnl_pbkdf2_kernel *kernel; /* or NULL */
+    size_t written;                  /* bytes of all the keys so far */
     /* The hash after the inner pad, after the outer pad, and after the inner pad and the salt. */
     EVP_MD_CTX *inner, *outer, *salted;
     EVP_MD_CTX *scratch;
     pnl_hmac_pads pads;
-    bool has_midstate;
     pnl_midstate midstate;
     pnl_pbkdf2_group group;
+    struct {
+        unsigned char *start;
+        size_t size;
+    } places[PNL_PBKDF2_MAX_LANES]; /* of the group's blocks, in their keys */
 } derivation;
 
 static size_t smaller(size_t a, size_t b)
@@ -40,8 +45,8 @@ static pnl_crypto_status take_password_and_salt(derivation *self, const pnl_kdf_
 
     if (status != PNL_CRYPTO_DONE)
         return status;
-    self->has_midstate = pnl_midstate_init(&self->midstate, params->digest, self->pads.inner,
-                                           self->pads.outer, params->max_lanes);
+    if (self->sha != NULL)
+        pnl_midstate_init(&self->midstate, self->sha, &self->pads);
     if (!EVP_MD_CTX_copy_ex(self->salted, self->inner))
         return PNL_CRYPTO_FAILED;
     return pnl_digest_absorb(self->salted, buffers->salt, buffers->salt_size, self->watch);
@@ -58,24 +63,27 @@ static bool finish_hmac(derivation *self, const EVP_MD_CTX *start, const unsigne
            EVP_DigestUpdate(hash, mac, self->digest_size) && EVP_DigestFinal_ex(hash, mac, NULL);
 }
 
-/* The first iteration, for the group whose first block has this number. */
-static bool begin_group(derivation *self, uint32_t number)
+/* Takes the key's block of this index through its first iteration, and into the group. */
+static bool add_block(derivation *self, const pnl_kdf_buffers *buffers, size_t index)
 {
-    pnl_pbkdf2_group *group = &self->group;
+    unsigned lane = self->group.count++;
+    pnl_pbkdf2_block *block = &self->group.blocks[lane];
+    size_t number = index + 1, offset = index * self->digest_size;
+    const unsigned char suffix[] = {number >> 24, number >> 16, number >> 8, number};
 
-    for (unsigned i = 0; i < group->count; i++, number++) {
-        const unsigned char suffix[] = {number >> 24, number >> 16, number >> 8, number};
-        if (!finish_hmac(self, self->salted, suffix, sizeof suffix, group->link[i]))
-            return false;
-        memcpy(group->sum[i], group->link[i], self->digest_size);
-    }
+    self->places[lane].start = buffers->key + offset;
+    self->places[lane].size = smaller(buffers->key_size - offset, self->digest_size);
+    block->midstate = self->midstate;
+    if (!finish_hmac(self, self->salted, suffix, sizeof suffix, block->link))
+        return false;
+    memcpy(block->sum, block->link, self->digest_size);
     return true;
 }
 
 /* Without a midstate, a group is one block. */
 static bool iterate_evp(derivation *self, uint32_t iterations)
 {
-    unsigned char *link = self->group.link[0], *sum = self->group.sum[0];
+    unsigned char *link = self->group.blocks[0].link, *sum = self->group.blocks[0].sum;
 
     while (iterations--) {
         if (!finish_hmac(self, self->inner, link, self->digest_size, link))
@@ -86,16 +94,18 @@ static bool iterate_evp(derivation *self, uint32_t iterations)
     return true;
 }
 
-static pnl_crypto_status finish_group(derivation *self)
+static pnl_crypto_status iterate_group(derivation *self)
 {
     uint32_t left = self->params->iterations - 1;
 
     while (!pnl_crypto_should_stop(self->watch)) {
         if (left == 0)
             return PNL_CRYPTO_DONE;
-        uint32_t batch = (uint32_t)smaller(left, self->has_midstate ? MIDSTATE_BATCH : EVP_BATCH);
-        if (self->has_midstate)
-            pnl_midstate_iterate(&self->midstate, &self->group, batch);
+        uint32_t batch = (uint32_t)smaller(left, self->sha ? MIDSTATE_BATCH : EVP_BATCH);
+        if (self->kernel != NULL && self->group.count >= self->kernel->break_even)
+            self->kernel->iterate(&self->group, batch);
+        else if (self->sha != NULL)
+            pnl_midstate_iterate(self->sha, &self->group, batch);
         else if (!iterate_evp(self, batch))
             return PNL_CRYPTO_FAILED;
         left -= batch;
@@ -103,36 +113,42 @@ static pnl_crypto_status finish_group(derivation *self)
     return PNL_CRYPTO_STOPPED;
 }
 
-static pnl_crypto_status fill_key(derivation *self, unsigned char *key, size_t key_size)
+static pnl_crypto_status finish_group(derivation *self)
 {
-    size_t size = self->digest_size, blocks = (key_size + size - 1) / size;
-    size_t width = self->has_midstate ? pnl_midstate_width(&self->midstate) : 1;
+    pnl_crypto_status status = iterate_group(self);
 
-    for (size_t first = 0; first < blocks; first += width) {
-        self->group.count = (unsigned)smaller(blocks - first, width);
-        if (!begin_group(self, (uint32_t)first + 1))
-            return PNL_CRYPTO_FAILED;
-        pnl_crypto_status status = finish_group(self);
-        if (status != PNL_CRYPTO_DONE)
-            return status;
-        for (unsigned i = 0; i < self->group.count; i++) {
-            size_t part = smaller(key_size - self->written, size);
-            memcpy(key + self->written, self->group.sum[i], part);
-            self->written += part;
-        }
+    for (unsigned i = 0; status == PNL_CRYPTO_DONE && i < self->group.count; i++) {
+        memcpy(self->places[i].start, self->group.blocks[i].sum, self->places[i].size);
+        self->written += self->places[i].size;
     }
-    return PNL_CRYPTO_DONE;
+    self->group.count = 0;
+    return status;
+}
+
+/* The key's last blocks may stay in the group, for those of the next key to join. */
+static pnl_crypto_status add_key(derivation *self, const pnl_kdf_buffers *buffers)
+{
+    unsigned width = self->kernel ? self->kernel->width : self->sha ? PNL_PBKDF2_MAX_LANES : 1;
+    pnl_crypto_status status = take_password_and_salt(self, buffers);
+
+    for (size_t i = 0; status == PNL_CRYPTO_DONE && i * self->digest_size < buffers->key_size; i++) {
+        if (!add_block(self, buffers, i))
+            return PNL_CRYPTO_FAILED;
+        if (self->group.count == width)
+            status = finish_group(self);
+    }
+    return status;
 }
 
 static __attribute__((noinline)) pnl_crypto_status derive(derivation *self,
-                                                          const pnl_kdf_buffers *buffers)
+                                                          const pnl_kdf_buffers *buffers, size_t count)
 {
     if (!self->inner || !self->outer || !self->salted || !self->scratch)
         return PNL_CRYPTO_NO_MEMORY;
-    pnl_crypto_status status = take_password_and_salt(self, buffers);
-    if (status == PNL_CRYPTO_DONE)
-        status = fill_key(self, buffers->key, buffers->key_size);
-    return status;
+    pnl_crypto_status status = PNL_CRYPTO_DONE;
+    for (size_t i = 0; status == PNL_CRYPTO_DONE && i < count; i++)
+        status = add_key(self, &buffers[i]);
+    return status == PNL_CRYPTO_DONE && self->group.count > 0 ? finish_group(self) : status;
 }
 
 /* The kernels spill registers to stack slots that C cannot name. This frame lies over theirs. */
@@ -142,19 +158,30 @@ static __attribute__((noinline)) void cleanse_stack(void)
     OPENSSL_cleanse(residue, sizeof residue);
 }
 
+const pnl_pbkdf2_kernel *pnl_pbkdf2_kernel_for(const pnl_pbkdf2_params *params)
+{
+    int type = EVP_MD_get_type(params->digest);
+
+    if (type == NID_sha256)
+        return pnl_sha256_kernel_select(params->max_lanes);
+    return type == NID_sha512 ? pnl_sha512_kernel_select(params->max_lanes) : NULL;
+}
+
 pnl_crypto_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_buffers *buffers,
-                                    pnl_crypto_watch *watch)
+size_t count, pnl_crypto_watch *watch)
 {
     derivation self = {
         .params = params,
         .watch = watch,
         .digest_size = (size_t)EVP_MD_get_size(params->digest),
+        .sha = pnl_sha_variant_of(params->digest),
+        .kernel = pnl_pbkdf2_kernel_for(params),
         .inner = EVP_MD_CTX_new(),
         .outer = EVP_MD_CTX_new(),
         .salted = EVP_MD_CTX_new(),
         .scratch = EVP_MD_CTX_new(),
     };
-    pnl_crypto_status status = derive(&self, buffers);
+    pnl_crypto_status status = derive(&self, buffers, count);
     size_t written = self.written;
 
     cleanse_stack();
@@ -163,7 +190,10 @@ pnl_crypto_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_k
     EVP_MD_CTX_free(self.salted);
     EVP_MD_CTX_free(self.scratch);
     OPENSSL_cleanse(&self, sizeof self);
-    if (status != PNL_CRYPTO_DONE)
-        OPENSSL_cleanse(buffers->key, written);
+    for (; status != PNL_CRYPTO_DONE && written > 0; buffers++) {
+        size_t size = smaller(written, buffers->key_size);
+        OPENSSL_cleanse(buffers->key, size);
+        written -= size;
+    }
     return status;
 }

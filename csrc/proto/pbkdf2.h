@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "proto/pbkdf2_hmac.h"
+#include "proto/pbkdf2_kernel.h"
 
 /* What every key derivation takes and fills. All of it is borrowed. */
 typedef struct {
@@ -17,11 +18,14 @@ typedef struct {
 typedef struct {
     const EVP_MD *digest; /* one that pnl_hmac_accepts */
     uint32_t iterations;  /* at least 1 */
-    unsigned max_lanes;   /* the widest vector code to use: 8, 4, or 1 for none */
+    unsigned max_lanes;   /* the widest kernel to use; 1 for none */
 } pnl_pbkdf2_params;
 
-/* Fills the key, which has fewer than 2^32 blocks. Unless that is done, no part of it is left. */
+/* The kernel that a derivation would use, or NULL. */
+const pnl_pbkdf2_kernel *pnl_pbkdf2_kernel_for(const pnl_pbkdf2_params *params);
+
+/* Fills `count` keys, each of fewer than 2^32 blocks. Unless that is done, no part of any is left. */
 pnl_crypto_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_buffers *buffers,
-                                    pnl_crypto_watch *watch);
+                                    size_t count, pnl_crypto_watch *watch);
 
 #endif

@@ -16,10 +16,12 @@ typedef union {
     SHA512_CTX sha512;
 } sha_context;
 
-typedef struct pnl_sha_variant {
+struct pnl_sha_variant {
     int nid;
     unsigned digest_size, block_size;
-} sha_variant;
+};
+
+typedef pnl_sha_variant sha_variant;
 
 static const sha_variant sha1 = {NID_sha1, SHA_DIGEST_LENGTH, SHA_CBLOCK};
 static const sha_variant sha224 = {NID_sha224, SHA224_DIGEST_LENGTH, SHA256_CBLOCK};
@@ -101,121 +103,75 @@ SPECIALISED void accumulate(const sha_variant *sha, unsigned char *sum, const sh
 }
 
 /* The blocks take turns, so that the processor can overlap their chains of instructions. */
-SPECIALISED void iterate_blocks(const sha_variant *sha, const pnl_midstate *midstate,
-                                pnl_pbkdf2_group *group, uint32_t iterations)
+SPECIALISED void iterate_blocks(const sha_variant *sha, pnl_pbkdf2_group *group, uint32_t iterations)
 {
     const unsigned count = group->count;
-    sha_context contexts[PNL_PBKDF2_GROUP];
-    sha_block blocks[PNL_PBKDF2_GROUP];
+    sha_context contexts[PNL_PBKDF2_MAX_LANES];
+    sha_block blocks[PNL_PBKDF2_MAX_LANES];
 
     for (unsigned i = 0; i < count; i++)
-        fill_block(sha, &blocks[i], group->link[i]);
+        fill_block(sha, &blocks[i], group->blocks[i].link);
     while (iterations--) {
         for (unsigned i = 0; i < count; i++)
-            rehash(sha, &midstate->inner, &contexts[i], &blocks[i]);
+            rehash(sha, &group->blocks[i].midstate.inner, &contexts[i], &blocks[i]);
         for (unsigned i = 0; i < count; i++) {
-            rehash(sha, &midstate->outer, &contexts[i], &blocks[i]);
-            accumulate(sha, group->sum[i], &blocks[i]);
+            rehash(sha, &group->blocks[i].midstate.outer, &contexts[i], &blocks[i]);
+            accumulate(sha, group->blocks[i].sum, &blocks[i]);
         }
     }
     for (unsigned i = 0; i < count; i++)
-        memcpy(group->link[i], blocks[i].bytes, sha->digest_size);
+        memcpy(group->blocks[i].link, blocks[i].bytes, sha->digest_size);
     OPENSSL_cleanse(contexts, count * sizeof *contexts);
     OPENSSL_cleanse(blocks, count * sizeof *blocks);
 }
 
-static void load_lane(uint64_t rows[][PNL_SHA512_MAX_LANES], unsigned lane,
-                      const unsigned char *digest)
+void pnl_midstate_iterate(const sha_variant *sha, pnl_pbkdf2_group *group, uint32_t iterations)
 {
-    for (unsigned i = 0; i < SHA512_DIGEST_LENGTH; i++)
-        rows[i / 8][lane] = rows[i / 8][lane] << 8 | digest[i];
-}
-
-static void store_lane(uint64_t rows[][PNL_SHA512_MAX_LANES], unsigned lane, unsigned char *digest)
-{
-    for (unsigned i = 0; i < SHA512_DIGEST_LENGTH; i++)
-        digest[i] = (unsigned char)(rows[i / 8][lane] >> (56 - i % 8 * 8));
-}
-
-static void iterate_lanes(const pnl_midstate *midstate, pnl_pbkdf2_group *group,
-                          uint32_t iterations)
-{
-    pnl_sha512_lanes lanes = {0};
-
-    memcpy(lanes.inner, midstate->inner.wide, sizeof lanes.inner);
-    memcpy(lanes.outer, midstate->outer.wide, sizeof lanes.outer);
-    for (unsigned i = 0; i < group->count; i++) {
-        load_lane(lanes.link, i, group->link[i]);
-        load_lane(lanes.sum, i, group->sum[i]);
-    }
-    midstate->kernel->iterate(&lanes, iterations);
-    for (unsigned i = 0; i < group->count; i++) {
-        store_lane(lanes.link, i, group->link[i]);
-        store_lane(lanes.sum, i, group->sum[i]);
-    }
-    OPENSSL_cleanse(&lanes, sizeof lanes);
-}
-
-void pnl_midstate_iterate(const pnl_midstate *midstate, pnl_pbkdf2_group *group,
-                          uint32_t iterations)
-{
-    if (midstate->kernel != NULL && group->count >= midstate->kernel->break_even)
-        iterate_lanes(midstate, group, iterations);
-    else if (midstate->variant == &sha1)
-        iterate_blocks(&sha1, midstate, group, iterations);
-    else if (midstate->variant == &sha224)
-        iterate_blocks(&sha224, midstate, group, iterations);
-    else if (midstate->variant == &sha256)
-        iterate_blocks(&sha256, midstate, group, iterations);
-    else if (midstate->variant == &sha384)
-        iterate_blocks(&sha384, midstate, group, iterations);
+    if (sha == &sha1)
+        iterate_blocks(&sha1, group, iterations);
+    else if (sha == &sha224)
+        iterate_blocks(&sha224, group, iterations);
+    else if (sha == &sha256)
+        iterate_blocks(&sha256, group, iterations);
+    else if (sha == &sha384)
+        iterate_blocks(&sha384, group, iterations);
     else
-        iterate_blocks(&sha512, midstate, group, iterations);
+        iterate_blocks(&sha512, group, iterations);
 }
 
-unsigned pnl_midstate_width(const pnl_midstate *midstate)
+const sha_variant *pnl_sha_variant_of(const EVP_MD *digest)
 {
-    return midstate->kernel != NULL ? midstate->kernel->width : PNL_PBKDF2_GROUP;
+    static const sha_variant *const variants[] = {&sha1, &sha224, &sha256, &sha384, &sha512, NULL};
+    const sha_variant *const *sha = variants;
+
+    while (*sha != NULL && (*sha)->nid != EVP_MD_get_type(digest))
+        sha++;
+    return *sha;
 }
 
-/* Returns NULL for a digest without a block function. */
-static const sha_variant *begin_hash(sha_context *context, const EVP_MD *digest)
+/* These only store constants, and cannot fail. */
+static void begin_hash(const sha_variant *sha, sha_context *context)
 {
-    switch (EVP_MD_get_type(digest)) {
-    case NID_sha1:
-        return SHA1_Init(&context->sha1) ? &sha1 : NULL;
-    case NID_sha224:
-        return SHA224_Init(&context->sha256) ? &sha224 : NULL;
-    case NID_sha256:
-        return SHA256_Init(&context->sha256) ? &sha256 : NULL;
-    case NID_sha384:
-        return SHA384_Init(&context->sha512) ? &sha384 : NULL;
-    case NID_sha512:
-        return SHA512_Init(&context->sha512) ? &sha512 : NULL;
-    default:
-        return NULL;
-    }
+    if (sha == &sha1)
+        SHA1_Init(&context->sha1);
+    else if (sha->block_size == SHA256_CBLOCK)
+        (sha == &sha224 ? SHA224_Init : SHA256_Init)(&context->sha256);
+    else
+        (sha == &sha384 ? SHA384_Init : SHA512_Init)(&context->sha512);
 }
 
-static void absorb_pad(const sha_variant *sha, sha_context context, const unsigned char *pad,
-                       pnl_sha_state *state)
+static void absorb_pad(const sha_variant *sha, const unsigned char *pad, pnl_sha_state *state)
 {
+    sha_context context;
+
+    begin_hash(sha, &context);
     transform(sha, &context, pad);
     *state = context.state;
     OPENSSL_cleanse(&context, sizeof context);
 }
 
-bool pnl_midstate_init(pnl_midstate *midstate, const EVP_MD *digest, const unsigned char *inner_pad,
-                       const unsigned char *outer_pad, unsigned max_lanes)
+void pnl_midstate_init(pnl_midstate *midstate, const sha_variant *sha, const pnl_hmac_pads *pads)
 {
-    sha_context empty;
-    const sha_variant *sha = begin_hash(&empty, digest);
-
-    if (sha == NULL)
-        return false;
-    midstate->variant = sha;
-    midstate->kernel = sha == &sha512 ? pnl_sha512_kernel_select(max_lanes) : NULL;
-    absorb_pad(sha, empty, inner_pad, &midstate->inner);
-    absorb_pad(sha, empty, outer_pad, &midstate->outer);
-    return true;
+    absorb_pad(sha, pads->inner, &midstate->inner);
+    absorb_pad(sha, pads->outer, &midstate->outer);
 }

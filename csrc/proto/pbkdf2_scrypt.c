@@ -161,14 +161,14 @@ static pnl_crypto_status derive(const pnl_scrypt_params *params, const pnl_kdf_b
 
     finish.salt = expand.key = (unsigned char *)blocks;
     finish.salt_size = expand.key_size = params->parallelization * cells * sizeof(cell);
-    pnl_crypto_status status = pnl_pbkdf2_derive(&once, &expand, watch);
+    pnl_crypto_status status = pnl_pbkdf2_derive(&once, &expand, 1, watch);
     if (status != PNL_CRYPTO_DONE)
         return status;
     for (size_t i = 0; i < params->parallelization && status == PNL_CRYPTO_DONE; i++)
         if (!mix_with_table(&self, blocks + i * cells))
             status = PNL_CRYPTO_STOPPED;
     if (status == PNL_CRYPTO_DONE)
-        status = pnl_pbkdf2_derive(&once, &finish, watch);
+        status = pnl_pbkdf2_derive(&once, &finish, 1, watch);
     /* Cleansing pages that were never touched would fault them in, and delay a stop. */
     OPENSSL_cleanse(self.table, self.touched * cells * sizeof(cell));
     OPENSSL_cleanse(self.work[0], 2 * cells * sizeof(cell) + expand.key_size);

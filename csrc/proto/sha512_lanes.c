@@ -1,4 +1,5 @@
-#include "proto/sha512_lanes.h"
+/* PBKDF2's kernels for SHA-512: a block in each vector lane. */
+#include "proto/pbkdf2_kernel.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -29,6 +30,19 @@ static const uint64_t round_constants[80] = {
     0x4cc5d4becb3e42b6, 0x597f299cfc657e2a, 0x5fcb6fab3ad6faec, 0x6c44198c4a475817,
 };
 
+static uint64_t load_word(const unsigned char *digest, size_t index)
+{
+    uint64_t word;
+    memcpy(&word, digest + index * sizeof word, sizeof word);
+    return __builtin_bswap64(word);
+}
+
+static void store_word(unsigned char *digest, size_t index, uint64_t word)
+{
+    word = __builtin_bswap64(word);
+    memcpy(digest + index * sizeof word, &word, sizeof word);
+}
+
 #define LANES 4
 #define LANES_TARGET "avx2"
 #define LANES_NAME(name) name##_avx2
@@ -39,11 +53,11 @@ static const uint64_t round_constants[80] = {
 #define LANES_NAME(name) name##_avx512
 #include "proto/sha512_lanes_kernel.h"
 
-static const pnl_sha512_kernel kernel_avx2 = {.width = 4, .break_even = 3, .iterate = iterate_avx2};
-static const pnl_sha512_kernel kernel_avx512 = {
+static const pnl_pbkdf2_kernel kernel_avx2 = {.width = 4, .break_even = 3, .iterate = iterate_avx2};
+static const pnl_pbkdf2_kernel kernel_avx512 = {
     .width = 8, .break_even = 2, .iterate = iterate_avx512};
 
-const pnl_sha512_kernel *pnl_sha512_kernel_select(unsigned max_width)
+const pnl_pbkdf2_kernel *pnl_sha512_kernel_select(unsigned max_width)
 {
     if (max_width >= kernel_avx512.width && __builtin_cpu_supports("avx512f"))
         return &kernel_avx512;
@@ -54,7 +68,7 @@ const pnl_sha512_kernel *pnl_sha512_kernel_select(unsigned max_width)
 
 #else
 
-const pnl_sha512_kernel *pnl_sha512_kernel_select(unsigned max_width)
+const pnl_pbkdf2_kernel *pnl_sha512_kernel_select(unsigned max_width)
 {
     (void)max_width;
     return NULL;

@@ -39,13 +39,13 @@ LANES_INLINE void LANES_NAME(round)(vector s[8], unsigned i, vector input)
 }
 
 /* digest = SHA-512(pad || digest), where `midstate` has taken in the pad. */
-LANES_INLINE void LANES_NAME(rehash)(const uint64_t midstate[8], vector digest[8])
+LANES_INLINE void LANES_NAME(rehash)(const vector midstate[8], vector digest[8])
 {
     const vector zero = {0};
     vector s[8], w[16];
 #pragma GCC unroll 8
     for (unsigned i = 0; i < 8; i++) {
-        s[i] = zero + midstate[i];
+        s[i] = midstate[i];
         w[i] = digest[i];
         w[i + 8] = zero;
     }
@@ -68,24 +68,31 @@ LANES_INLINE void LANES_NAME(rehash)(const uint64_t midstate[8], vector digest[8
         digest[i] = s[i] + midstate[i];
 }
 
-__attribute__((target(LANES_TARGET))) static void LANES_NAME(iterate)(pnl_sha512_lanes *lanes,
+__attribute__((target(LANES_TARGET))) static void LANES_NAME(iterate)(pnl_pbkdf2_group *group,
                                                                       uint32_t iterations)
 {
-    vector link[8], sum[8];
-    for (unsigned i = 0; i < 8; i++) {
-        memcpy(&link[i], lanes->link[i], sizeof(vector));
-        memcpy(&sum[i], lanes->sum[i], sizeof(vector));
+    vector inner[8] = {0}, outer[8] = {0}, link[8] = {0}, sum[8] = {0};
+    for (unsigned lane = 0; lane < group->count; lane++) {
+        const pnl_pbkdf2_block *block = &group->blocks[lane];
+        for (unsigned i = 0; i < 8; i++) {
+            inner[i][lane] = block->midstate.inner.wide[i];
+            outer[i][lane] = block->midstate.outer.wide[i];
+            link[i][lane] = load_word(block->link, i);
+            sum[i][lane] = load_word(block->sum, i);
+        }
     }
     while (iterations--) {
-        LANES_NAME(rehash)(lanes->inner, link);
-        LANES_NAME(rehash)(lanes->outer, link);
+        LANES_NAME(rehash)(inner, link);
+        LANES_NAME(rehash)(outer, link);
 #pragma GCC unroll 8
         for (unsigned i = 0; i < 8; i++)
             sum[i] ^= link[i];
     }
-    for (unsigned i = 0; i < 8; i++) {
-        memcpy(lanes->link[i], &link[i], sizeof(vector));
-        memcpy(lanes->sum[i], &sum[i], sizeof(vector));
+    for (unsigned lane = 0; lane < group->count; lane++) {
+        for (unsigned i = 0; i < 8; i++) {
+            store_word(group->blocks[lane].link, i, link[i][lane]);
+            store_word(group->blocks[lane].sum, i, sum[i][lane]);
+        }
     }
 }
 
