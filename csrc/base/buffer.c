@@ -1,6 +1,7 @@
 #include "base/buffer.h"
 
 #include "base/errors.h"
+#include "proto/huge_pages.h"
 
 int pnl_buffer_grow(pnl_buffer *buffer, size_t extra)
 {
@@ -21,6 +22,14 @@ void pnl_buffer_free(pnl_buffer *buffer)
     if (buffer->data != NULL)
         PyMem_Free(buffer->data);
     *buffer = (pnl_buffer){0};
+}
+
+PyObject *pnl_bytes_to_fill(size_t size)
+{
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (bytes != NULL)
+        pnl_prefer_huge_pages(PyBytes_AS_STRING(bytes), size);
+    return bytes;
 }
 
 PyObject *pnl_bytes_from(PyObject *value, const char *argument)

@@ -73,7 +73,7 @@ static int make_output(request *self, PyObject *length, const char *argument, Py
 {
     Py_ssize_t size;
     if (pnl_crypto_parse_int(length, argument, least, PNL_CRYPTO_MAX, &size) < 0 ||
-        (self->output = PyBytes_FromStringAndSize(NULL, size)) == NULL)
+        (self->output = pnl_bytes_to_fill((size_t)size)) == NULL)
         return -1;
     self->buffers.key = (unsigned char *)PyBytes_AS_STRING(self->output);
     self->buffers.key_size = (size_t)size;
@@ -98,11 +98,11 @@ static void job_release(pnl_job *job)
     request_release(&((crypto_job *)job)->request);
 }
 
-#define JOB_KIND(text, run)                                                                             \
+#define JOB_KIND(text, run)                                                                        \
     {.name = text,                                                                                 \
      .lane = PNL_LANE_COMPUTE,                                                                     \
      .at_exit = PNL_EXIT_JOIN,                                                                     \
-     .step = run,                                                                             \
+     .step = run,                                                                                  \
      .result = job_result,                                                                         \
      .release = job_release}
 

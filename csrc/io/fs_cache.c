@@ -121,7 +121,7 @@ pnl_mount_kind pnl_fs_cache_stat(int fd, const char *path, bool follow, uv_stat_
 {
     /* O_PATH names the file without opening it, which a FIFO or a device would notice. */
     if (path != NULL && (fd = open_cached(path, O_PATH | (follow ? 0 : O_NOFOLLOW))) < 0)
-        return PNL_MOUNT_UNKNOWN;
+        return errno == ENOENT ? PNL_MOUNT_NO_FILE : PNL_MOUNT_UNKNOWN;
     struct statx file;
     bool described = describe(fd, "", AT_EMPTY_PATH, &file);
     if (path != NULL)

@@ -15,6 +15,7 @@
 #define PNL_FS_CACHE_LIMIT (256 * 1024)
 
 typedef enum {
+    PNL_MOUNT_NO_FILE = -1, /* the kernel remembers that the path names nothing */
     PNL_MOUNT_UNKNOWN,
     PNL_MOUNT_OTHER,
     PNL_MOUNT_DISK,

@@ -66,7 +66,10 @@ static bool run_fstat(pnl_fs_job *job)
 static bool stat_cached(pnl_fs_job *job)
 {
     bool follow = job->job.kind != &pnl_fs_lstat.kind;
-    return pnl_mount_is_local(pnl_fs_cache_stat(job->fd, PATH, follow, &job->stat));
+    pnl_mount_kind mount = pnl_fs_cache_stat(job->fd, PATH, follow, &job->stat);
+    if (mount == PNL_MOUNT_NO_FILE)
+        pnl_fs_fail(job, ENOENT, job->job.kind->name);
+    return mount == PNL_MOUNT_NO_FILE || pnl_mount_is_local(mount);
 }
 
 static PyObject *stats(pnl_fs_job *job)

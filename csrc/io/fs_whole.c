@@ -1,4 +1,5 @@
 /* Reading and writing a whole file, by its path or from a descriptor's position. */
+#include "base/buffer.h"
 #include "io/fs.h"
 #include "io/fs_cache.h"
 
@@ -17,7 +18,7 @@ static bool go_to(pnl_fs_job *job, int stage)
 /* Needs the GIL. Makes the result itself the place to read into. */
 static bool reserve_bytes(pnl_fs_job *job, size_t size)
 {
-    if (pnl_fs_hold_bytes(job, PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size)) == 0)
+    if (pnl_fs_hold_bytes(job, pnl_bytes_to_fill(size)) == 0)
         return true;
     PyErr_Clear();
     return false;
@@ -26,7 +27,7 @@ static bool reserve_bytes(pnl_fs_job *job, size_t size)
 /* Copying a small file costs less than waiting for the GIL. */
 static bool reserve_on_pool(pnl_fs_job *job, size_t size)
 {
-    if (size <= PIECE_SIZE || job->codec != NULL)
+    if (size <= PIECE_SIZE)
         return pnl_fs_reserve(job, size ? size : FIRST_GUESS);
     if (!pnl_job_attach())
         return false;
@@ -73,7 +74,7 @@ static bool read_file(pnl_fs_job *job)
 
 static bool is_small(const uv_stat_t *file)
 {
-    return S_ISREG(file->st_mode) && file->st_size > 0 && file->st_size <= PNL_FS_CACHE_LIMIT;
+    return S_ISREG(file->st_mode) && file->st_size <= PNL_FS_CACHE_LIMIT;
 }
 
 static bool read_cached_file(pnl_fs_job *job)
@@ -85,17 +86,17 @@ static bool read_cached_file(pnl_fs_job *job)
         return false;
     job->fd = pnl_fs_cache_open(job->path.text, &job->stat);
     job->owns_fd = job->fd >= 0;
-    if (job->owns_fd && is_small(&job->stat) && reserve_bytes(job, job->stat.st_size))
-        job->done = pnl_fs_cache_read(mount, job->fd, job->data, job->size, 0) == (ssize_t)job->size
-                        ? job->size
-                        : 0;
+    bool whole = job->owns_fd && is_small(&job->stat) && reserve_bytes(job, job->stat.st_size) &&
+                 pnl_fs_cache_read(mount, job->fd, job->data, job->size, 0) == (ssize_t)job->size;
     /* After a short read the pool starts afresh: a burst of jobs that waited in its queue with
        their files open would run out of descriptors. */
     pnl_fs_close_owned(job);
     job->fd = -1;
-    if (job->done == 0)
+    if (whole)
+        job->done = job->size;
+    else
         Py_CLEAR(job->object);
-    return job->done > 0;
+    return whole;
 }
 
 static PyObject *contents(pnl_fs_job *job)

@@ -131,7 +131,8 @@ static pnl_crypto_status add_key(derivation *self, const pnl_kdf_buffers *buffer
     unsigned width = self->kernel ? self->kernel->width : self->sha ? PNL_PBKDF2_MAX_LANES : 1;
     pnl_crypto_status status = take_password_and_salt(self, buffers);
 
-    for (size_t i = 0; status == PNL_CRYPTO_DONE && i * self->digest_size < buffers->key_size; i++) {
+    for (size_t i = 0; status == PNL_CRYPTO_DONE && i * self->digest_size < buffers->key_size;
+         i++) {
         if (!add_block(self, buffers, i))
             return PNL_CRYPTO_FAILED;
         if (self->group.count == width)
@@ -141,7 +142,8 @@ static pnl_crypto_status add_key(derivation *self, const pnl_kdf_buffers *buffer
 }
 
 static __attribute__((noinline)) pnl_crypto_status derive(derivation *self,
-                                                          const pnl_kdf_buffers *buffers, size_t count)
+                                                          const pnl_kdf_buffers *buffers,
+                                                          size_t count)
 {
     if (!self->inner || !self->outer || !self->salted || !self->scratch)
         return PNL_CRYPTO_NO_MEMORY;
@@ -168,7 +170,7 @@ const pnl_pbkdf2_kernel *pnl_pbkdf2_kernel_for(const pnl_pbkdf2_params *params)
 }
 
 pnl_crypto_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_buffers *buffers,
-size_t count, pnl_crypto_watch *watch)
+                                    size_t count, pnl_crypto_watch *watch)
 {
     derivation self = {
         .params = params,

@@ -24,7 +24,8 @@ typedef struct {
 /* The kernel that a derivation would use, or NULL. */
 const pnl_pbkdf2_kernel *pnl_pbkdf2_kernel_for(const pnl_pbkdf2_params *params);
 
-/* Fills `count` keys, each of fewer than 2^32 blocks. Unless that is done, no part of any is left. */
+/* Fills `count` keys, each of fewer than 2^32 blocks. Unless that is done, no part of any is left.
+ */
 pnl_crypto_status pnl_pbkdf2_derive(const pnl_pbkdf2_params *params, const pnl_kdf_buffers *buffers,
                                     size_t count, pnl_crypto_watch *watch);
 

@@ -103,7 +103,8 @@ SPECIALISED void accumulate(const sha_variant *sha, unsigned char *sum, const sh
 }
 
 /* The blocks take turns, so that the processor can overlap their chains of instructions. */
-SPECIALISED void iterate_blocks(const sha_variant *sha, pnl_pbkdf2_group *group, uint32_t iterations)
+SPECIALISED void iterate_blocks(const sha_variant *sha, pnl_pbkdf2_group *group,
+                                uint32_t iterations)
 {
     const unsigned count = group->count;
     sha_context contexts[PNL_PBKDF2_MAX_LANES];

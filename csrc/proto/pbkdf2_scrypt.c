@@ -5,6 +5,8 @@
 
 #include <openssl/crypto.h>
 
+#include "proto/huge_pages.h"
+
 enum {
     CELL_WORDS = 16,
     BATCH_CELLS = 1024,
@@ -183,6 +185,7 @@ pnl_crypto_status pnl_scrypt_derive(const pnl_scrypt_params *params, const pnl_k
 
     if (memory == NULL)
         return PNL_CRYPTO_NO_MEMORY;
+    pnl_prefer_huge_pages(memory, size);
     pnl_crypto_status status = derive(params, buffers, watch, memory);
     free(memory);
     return status;

@@ -58,6 +58,21 @@ def test_a_cached_read_skips_the_pool_and_still_ends_in_the_poll_phase(pool_jobs
     assert pool_jobs() == 0
 
 
+async def test_an_empty_file_skips_the_pool_and_a_missing_one_may_appear(pool_jobs):
+    Path("empty").touch()
+    assert await fs.read_file("empty") == b""
+    assert await fs.read_file("empty", "utf8") == ""
+    assert pool_jobs() == 0
+    errors = []
+    for _ in range(2):
+        with pytest.raises(FileNotFoundError) as caught:
+            await fs.stat("absent")
+        errors.append((str(caught.value), caught.value.code, caught.value.syscall))
+    assert errors[0] == errors[1]
+    Path("absent").write_text("here")
+    assert (await fs.stat("absent")).size == 4
+
+
 @pytest.mark.parametrize("kept", [0, 64 * KIB])
 async def test_a_file_that_is_not_wholly_cached_is_read_whole(kept):
     data = random.Random(1).randbytes(200 * KIB)
