@@ -1,5 +1,6 @@
 """A child whose output is collected."""
 
+import io
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
@@ -42,15 +43,15 @@ class ExecError(Exception):
 class _Output:
     """What has been collected from one stream."""
 
-    def __init__(self, name: str, empty: str | bytes) -> None:
+    def __init__(self, name: str, is_text: bool) -> None:
         self.name = name
-        self.chunks: list[Any] = []
         self.size = 0
-        self._empty = empty
+        # Bytes grow in place and are handed over with no copy, which halves the memory.
+        self.file: Any = io.StringIO() if is_text else io.BytesIO()
 
     def take(self) -> Any:
-        chunks, self.chunks = self.chunks, []
-        return self._empty.join(chunks)
+        with self.file:
+            return self.file.getvalue()
 
 
 class ExecProcess(ChildProcess):
@@ -97,7 +98,7 @@ class ExecProcess(ChildProcess):
         return promise.__await__()
 
     def _collect(self, name: str, stream: Socket | None, encoding: str | None) -> _Output:
-        output = _Output(name, b"" if encoding is None else "")
+        output = _Output(name, encoding is not None)
         if stream is not None:
             if encoding is not None:
                 stream.set_encoding(encoding)
@@ -105,12 +106,14 @@ class ExecProcess(ChildProcess):
         return output
 
     def _add(self, output: _Output, chunk: str | bytes, size: int) -> None:
+        if self._result is not None:
+            return
         if size > self._max_buffer:
             chunk = chunk[: max(int(self._max_buffer) - output.size, 0)]
             error = ExecError(f"{output.name} is longer than max_buffer: {self._cmd}")
             self._error = self._error or coded(error, "ERR_CHILD_PROCESS_STDIO_MAXBUFFER")
             self._stop()
-        output.chunks.append(chunk)
+        output.file.write(chunk)
         output.size = size
 
     def _stop(self) -> bool:
