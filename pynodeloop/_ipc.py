@@ -26,7 +26,7 @@ Callback = Callable[..., object]
 
 class _Serializer(NamedTuple):
     encode: Callable[[Any], bytes]
-    decode: Callable[[bytes], Any]
+    decode: Callable[[Any], Any]
 
 
 def _make_serializer(name: str) -> _Serializer:
@@ -86,7 +86,7 @@ class Channel:
         self._owner = owner
         self._encode, self._decode = _make_serializer(serialization)
         self._on_closed = on_closed
-        self._unheard: deque[bytes] = deque()
+        self._unheard: deque[object] = deque()
         self._room = _UNHEARD_LIMIT
         self._callbacks: deque[tuple[int, contextvars.Context, Callback]] = deque()
         self._native = _native.Channel(descriptor, self._receive, self._confirm, self._closed)
@@ -145,7 +145,7 @@ class Channel:
             _, context, callback = self._callbacks.popleft()
             context.run(next_tick, _native.run_error_first, callback, error)
 
-    def _receive(self, payload: bytes, is_internal: bool) -> None:
+    def _receive(self, payload: object, is_internal: bool) -> None:
         if is_internal:
             self._emit("internalMessage", payload)
         elif self._unheard or not self._owner.listener_count("message"):
@@ -153,7 +153,7 @@ class Channel:
         else:
             self._emit("message", payload)
 
-    def _emit(self, event: str, payload: bytes) -> None:
+    def _emit(self, event: str, payload: object) -> None:
         try:
             message = self._decode(payload)
         except Exception as error:
@@ -162,7 +162,7 @@ class Channel:
         else:
             self._owner.emit(event, message)
 
-    def _hold(self, payload: bytes) -> None:
+    def _hold(self, payload: object) -> None:
         self._unheard.append(payload)
         if len(self._unheard) == 1:
             self._watch_for_listener()

@@ -9,6 +9,8 @@ from typing import Any
 
 import cloudpickle
 
+from ._native import set_apart
+
 _originals: weakref.WeakSet[type] = weakref.WeakSet()
 _copies: weakref.WeakSet[type] = weakref.WeakSet()
 
@@ -21,19 +23,26 @@ def _fill_class(fill: Callable[[type, object], object], cls: type, state: object
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles one value at a time."""
+    """Pickles one value at a time. If it `sets_apart`, large bytes and text stay outside."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, sets_apart: bool) -> None:
         self._pieces: list[bytes] = []
+        self._apart: dict[int, bytes | str] = {}
         super().__init__(types.SimpleNamespace(write=self._pieces.append))
+        if sets_apart:
+            self.persistent_id = types.MethodType(set_apart, self._apart)
 
-    def dump_pieces(self, value: object) -> list[bytes]:
-        """Return the pickle in pieces. A large buffer is a piece, and is not copied."""
+    def dump_pieces(self, value: object) -> tuple[list[bytes], dict[int, bytes | str]]:
+        """Return the pickle in pieces, and what it has left out, by persistent id.
+
+        A large buffer is a piece, and is not copied.
+        """
         try:
             self.dump(value)
-            return self._pieces.copy()
+            return self._pieces.copy(), self._apart.copy()
         finally:
             self._pieces.clear()
+            self._apart.clear()
             self.globals_ref.clear()
             self.clear_memo()
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _DEEPEST_SEARCH = 6
 _LARGEST_FOR_REUSE = 4096
 
-_spare_picklers: list["Pickler"] = []
+_spare_picklers: dict[bool, list["Pickler"]] = {False: [], True: []}
 
 # The path is set before any import, since it may be the only way to find this package.
 _LAUNCH = """\
@@ -39,19 +39,22 @@ def pack(value: object, what: str) -> bytes:
 
     `what` names the value in the error for one that cannot travel.
     """
-    return b"".join(pack_in_pieces(value, what))
+    return b"".join(pack_in_pieces(value, what, False)[0])
 
 
-def pack_in_pieces(value: object, what: str) -> list[bytes]:
-    """Return what `pack` joins. Of several pieces, some may be the value's own buffers."""
+def pack_in_pieces(
+    value: object, what: str, sets_apart: bool
+) -> tuple[list[bytes], dict[int, bytes | str]]:
+    """As `Pickler.dump_pieces`, with the errors of `pack`."""
+    spares = _spare_picklers[sets_apart]
     try:
-        pickler = _spare_picklers.pop()
+        pickler = spares.pop()
     except IndexError:
         from ._pickler import Pickler
 
-        pickler = Pickler()
+        pickler = Pickler(sets_apart=sets_apart)
     try:
-        pieces = pickler.dump_pieces(value)
+        pieces, apart = pickler.dump_pieces(value)
     except MemoryError:
         raise
     except Exception as error:
@@ -59,8 +62,8 @@ def pack_in_pieces(value: object, what: str) -> list[bytes]:
         raise DataCloneError(f"{what} cannot be copied: {trail}{error}") from None
     # Its memo never shrinks, and is cleared at every use.
     if len(pieces) == 1 and len(pieces[0]) <= _LARGEST_FOR_REUSE:
-        _spare_picklers.append(pickler)
-    return pieces
+        spares.append(pickler)
+    return pieces, apart
 
 
 def _list_parts(value: object) -> dict[str, object]:

@@ -3,44 +3,10 @@
 #include "core/callback.h"
 
 #include <poll.h>
-#include <stdatomic.h>
-#include <sys/mman.h>
 
 /* At the loop's close the peer must take something this often, or the rest is given up. */
 #define PATIENCE (5000 * PNL_MILLISECOND)
 #define LARGE (64 * 1024)
-#define HUGE_PAGE ((size_t)2 << 20)
-/* Just under the largest block that glibc's malloc adapts to. */
-#define LARGEST_HINT ((size_t)31 << 20)
-
-/* A message is in memory three times at once: as it came, decoded, and encoded for the answer.
-   glibc keeps free memory up to twice the largest block that it has unmapped, so it would give
-   those back after every message and fault them in for the next. Freeing one larger block, never
-   touched, raises that limit. Unlike mallopt(), this leaves a user's own settings in force. */
-static void keep_memory_between_messages(size_t size)
-{
-    static atomic_size_t largest;
-    size_t hint = size < LARGEST_HINT / 3 ? 3 * size : LARGEST_HINT;
-    if (hint > largest) {
-        largest = hint;
-        void *volatile block = malloc(hint);
-        free(block);
-    }
-}
-
-PyObject *pnl_channel_payload_new(size_t size)
-{
-    if (size >= LARGE)
-        keep_memory_between_messages(size);
-    PyObject *payload = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
-    if (payload != NULL && size >= 2 * HUGE_PAGE) {
-        /* Faulting in fresh memory a small page at a time costs more than filling it. */
-        uintptr_t start = (uintptr_t)PyBytes_AS_STRING(payload);
-        uintptr_t skipped = -start % HUGE_PAGE;
-        madvise((void *)(start + skipped), (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    }
-    return payload;
-}
 
 static void close_both(pnl_channel *self)
 {
@@ -53,7 +19,7 @@ static void close_both(pnl_channel *self)
 /* Frames are told in ticks, which outlast a run that one of their listeners ends. */
 static int queue_frame(pnl_channel *self)
 {
-    PyObject *is_internal = self->head.kind == PNL_FRAME_INTERNAL ? Py_True : Py_False;
+    PyObject *is_internal = self->head.kind & PNL_FRAME_INTERNAL ? Py_True : Py_False;
     PyObject *arguments = PyTuple_Pack(2, self->payload, is_internal);
     Py_CLEAR(self->payload);
     int status = arguments ? pnl_enqueue(&self->input->handle.loop->ticks, self->context,
@@ -72,15 +38,19 @@ static int read_frame(pnl_channel *self, const char **data, const char *end)
             return result == PNL_FRAME_BAD_KIND    ? EPROTO
                    : result == PNL_FRAME_TOO_LARGE ? EMSGSIZE
                                                    : 0;
-        if ((self->payload = pnl_channel_payload_new(self->head.size)) == NULL)
+        if ((self->payload = pnl_payload_new(&self->head)) == NULL)
             return ENOMEM;
         self->filled = 0;
     }
     size_t size = Py_MIN((size_t)(end - *data), self->head.size - self->filled);
-    memcpy(PyBytes_AS_STRING(self->payload) + self->filled, *data, size);
+    memcpy(pnl_octets_data(self->payload) + self->filled, *data, size);
     *data += size;
     self->filled += size;
-    return self->filled == self->head.size && queue_frame(self) < 0 ? ENOMEM : 0;
+    if (self->filled < self->head.size)
+        return 0;
+    if (!pnl_payload_is_sound(self->payload))
+        return EPROTO;
+    return queue_frame(self) < 0 ? ENOMEM : 0;
 }
 
 static void on_data(PyObject *owner, const char *data, size_t size)
@@ -101,51 +71,44 @@ static void on_end(PyObject *owner)
     close_both((pnl_channel *)owner);
 }
 
-/* Takes the reference to `frames`, which are all that have been accepted and not yet submitted. */
-static int submit(pnl_channel *self, PyObject *frames)
+/* The parts hold all frames that have been accepted and not yet submitted. */
+static int submit_parts(pnl_channel *self, PyObject *const *parts, Py_ssize_t count)
 {
-    if (frames == NULL)
-        return -1;
     self->submitted = self->accepted;
-    int status = pnl_wire_send(self->output, &frames, 1, NULL);
+    int status = pnl_wire_send(self->output, parts, count, NULL);
     if (self->output->backlog > 0)
-        self->in_flight = Py_NewRef(frames);
+        self->in_flight = Py_NewRef(parts[count - 1]);
     else if (pnl_wire_is_open(self->output))
         self->written = self->submitted;
-    Py_DECREF(frames);
+    return status;
+}
+
+/* Takes the reference to `frames`. */
+static int submit(pnl_channel *self, PyObject *frames)
+{
+    int status = frames ? submit_parts(self, &frames, 1) : -1;
+    Py_XDECREF(frames);
     return status;
 }
 
 /* The wire takes the payload as it is, with no copy. */
-static int submit_large(pnl_channel *self, pnl_frame_kind kind, PyObject *payload)
+static int submit_large(pnl_channel *self, const char *head, PyObject *payload)
 {
-    size_t size = (size_t)PyBytes_GET_SIZE(payload);
-    PyObject *chunks[] = {PyBytes_FromStringAndSize(NULL, PNL_FRAME_HEAD_SIZE), payload};
-    if (chunks[0] == NULL)
+    PyObject *parts[] = {PyBytes_FromStringAndSize(head, PNL_FRAME_HEAD_SIZE), payload};
+    if (parts[0] == NULL)
         return -1;
-    pnl_frame_head_write(PyBytes_AS_STRING(chunks[0]), kind, (uint32_t)size);
-    self->submitted = ++self->accepted;
-    int status = pnl_wire_send(self->output, chunks, 2, NULL);
-    if (self->output->backlog > 0) {
-        /* rescue() finds all that is unsent at the end of in_flight. */
-        bool head_left = uv_stream_get_write_queue_size(&self->output->uv.stream) > size;
-        self->in_flight = head_left ? PyNumber_Add(chunks[0], payload) : Py_NewRef(payload);
-        if (self->in_flight == NULL) {
-            pnl_wire_fail(self->output, ENOMEM, "write");
-            status = -1;
-        }
-    } else if (pnl_wire_is_open(self->output)) {
-        self->written = self->submitted;
-    }
-    Py_DECREF(chunks[0]);
+    memcpy(self->large_head, head, PNL_FRAME_HEAD_SIZE);
+    self->accepted++;
+    int status = submit_parts(self, parts, 2);
+    Py_DECREF(parts[0]);
     return status;
 }
 
-int pnl_channel_send(pnl_channel *self, pnl_frame_kind kind, PyObject *payload)
+int pnl_channel_send(pnl_channel *self, const char *head, PyObject *payload)
 {
-    size_t size = (size_t)PyBytes_GET_SIZE(payload), total = PNL_FRAME_HEAD_SIZE + size;
-    if (self->in_flight == NULL && size >= LARGE && PyBytes_CheckExact(payload))
-        return submit_large(self, kind, payload);
+    size_t size = pnl_octets_size(payload), total = PNL_FRAME_HEAD_SIZE + size;
+    if (self->in_flight == NULL && size >= LARGE)
+        return submit_large(self, head, payload);
     PyObject *frame = NULL;
     char *place = NULL;
     if (self->in_flight != NULL)
@@ -154,8 +117,8 @@ int pnl_channel_send(pnl_channel *self, pnl_frame_kind kind, PyObject *payload)
         place = PyBytes_AS_STRING(frame);
     if (place == NULL)
         return -1;
-    pnl_frame_head_write(place, kind, (uint32_t)size);
-    memcpy(place + PNL_FRAME_HEAD_SIZE, PyBytes_AS_STRING(payload), size);
+    memcpy(place, head, PNL_FRAME_HEAD_SIZE);
+    memcpy(place + PNL_FRAME_HEAD_SIZE, pnl_octets_data(payload), size);
     self->accepted++;
     if (frame != NULL)
         return submit(self, frame);
@@ -253,10 +216,14 @@ static void rescue(pnl_deferred *work)
         return;
     int descriptor = pnl_wire_descriptor(self->output);
     size_t rest = uv_stream_get_write_queue_size(&self->output->uv.stream);
-    const char *end = PyBytes_AS_STRING(self->in_flight) + PyBytes_GET_SIZE(self->in_flight);
+    size_t size = pnl_octets_size(self->in_flight), of_head = rest - Py_MIN(rest, size);
+    const char *end = pnl_octets_data(self->in_flight) + size;
+    rest -= of_head;
     PyThreadState *thread = PyEval_SaveThread();
-    bool complete = write_all(descriptor, end - rest, rest) &&
-                    write_all(descriptor, self->queued.data, self->queued.size);
+    bool complete =
+        write_all(descriptor, self->large_head + PNL_FRAME_HEAD_SIZE - of_head, of_head) &&
+        write_all(descriptor, end - rest, rest) &&
+        write_all(descriptor, self->queued.data, self->queued.size);
     PyEval_RestoreThread(thread);
     close_both(self);
     if (!complete)

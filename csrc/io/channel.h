@@ -6,8 +6,8 @@
 #ifndef PNL_CHANNEL_H
 #define PNL_CHANNEL_H
 
+#include "io/channel_payload.h"
 #include "io/wire.h"
-#include "proto/channel_frame.h"
 
 typedef struct {
     PyObject_HEAD
@@ -16,11 +16,12 @@ typedef struct {
     PyObject *on_frame, *on_written, *on_closed, *context;
 
     pnl_frame_head head;
-    PyObject *payload; /* NULL, or the bytes that are being filled */
+    PyObject *payload; /* NULL, or the object that is being filled */
     size_t filled;
 
-    PyObject *in_flight; /* NULL, or the bytes of the wire's one write */
-    pnl_buffer queued;   /* the frames behind those */
+    PyObject *in_flight;                  /* NULL, or the last part of the wire's one write */
+    char large_head[PNL_FRAME_HEAD_SIZE]; /* the part before that, if there is one */
+    pnl_buffer queued;                    /* the frames behind those */
     unsigned long long accepted, submitted, written; /* counts of frames */
     bool ending;                                     /* it closes once all is written */
     pnl_deferred rescue;                             /* listed while the wires hold the channel */
@@ -29,14 +30,11 @@ typedef struct {
 int pnl_channel_setup(PyObject *module, pnl_state *state);
 int pnl_channel_blocking_setup(PyObject *module, pnl_state *state);
 
-/* Bytes for a frame to be read into. */
-PyObject *pnl_channel_payload_new(size_t size);
-
 /* Takes copies of the descriptor. */
 int pnl_channel_open(pnl_channel *channel, pnl_loop *loop, int descriptor);
 
-/* `payload` is bytes. A failed write closes `output`, and is not an exception. */
-int pnl_channel_send(pnl_channel *channel, pnl_frame_kind kind, PyObject *payload);
+/* A failed write closes `output`, and is not an exception. */
+int pnl_channel_send(pnl_channel *channel, const char *head, PyObject *payload);
 
 /* The bytes that the kernel has yet to take. */
 size_t pnl_channel_unsent(const pnl_channel *channel);

@@ -42,17 +42,12 @@ static PyObject *write_frame(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int descriptor, is_internal;
     PyObject *payload;
-    if (!PyArg_ParseTuple(args, "iSp", &descriptor, &payload, &is_internal))
-        return NULL;
-    size_t size = (size_t)PyBytes_GET_SIZE(payload);
-    if (size > PNL_FRAME_MAX_PAYLOAD) {
-        pnl_raise(pnl_os_error_new(EMSGSIZE, "write", NULL, NULL));
-        return NULL;
-    }
     char head[PNL_FRAME_HEAD_SIZE];
-    pnl_frame_head_write(head, is_internal ? PNL_FRAME_INTERNAL : PNL_FRAME_MESSAGE,
-                         (uint32_t)size);
-    struct iovec parts[] = {{head, sizeof(head)}, {PyBytes_AS_STRING(payload), size}};
+    if (!PyArg_ParseTuple(args, "iOp", &descriptor, &payload, &is_internal) ||
+        pnl_payload_write_head(head, payload, is_internal) < 0)
+        return NULL;
+    struct iovec parts[] = {{head, sizeof(head)},
+                            {pnl_octets_data(payload), pnl_octets_size(payload)}};
     return transfer_or_raise(descriptor, POLLOUT, parts, 2) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -69,15 +64,17 @@ static PyObject *read_frame(PyObject *Py_UNUSED(module), PyObject *argument)
         pnl_raise(pnl_os_error_new(EPROTO, "read", NULL, NULL));
         return NULL;
     }
-    PyObject *payload = pnl_channel_payload_new(head.size);
+    PyObject *payload = pnl_payload_new(&head);
     if (payload == NULL)
         return NULL;
-    struct iovec part = {PyBytes_AS_STRING(payload), head.size};
-    if (transfer_or_raise(descriptor, POLLIN, &part, 1) < 0) {
+    struct iovec part = {pnl_octets_data(payload), head.size};
+    if (transfer_or_raise(descriptor, POLLIN, &part, 1) < 0 ||
+        (!pnl_payload_is_sound(payload) &&
+         pnl_raise(pnl_os_error_new(EPROTO, "read", NULL, NULL)) < 0)) {
         Py_DECREF(payload);
         return NULL;
     }
-    return Py_BuildValue("NO", payload, head.kind == PNL_FRAME_INTERNAL ? Py_True : Py_False);
+    return Py_BuildValue("NO", payload, head.kind & PNL_FRAME_INTERNAL ? Py_True : Py_False);
 }
 
 static PyMethodDef functions[] = {

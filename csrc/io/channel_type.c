@@ -39,18 +39,12 @@ static PyObject *channel_send(pnl_channel *self, PyObject *args)
 {
     PyObject *payload;
     int is_internal;
-    if (!PyArg_ParseTuple(args, "Sp", &payload, &is_internal) || check_thread(self) < 0)
+    char head[PNL_FRAME_HEAD_SIZE];
+    if (!PyArg_ParseTuple(args, "Op", &payload, &is_internal) || check_thread(self) < 0 ||
+        pnl_payload_write_head(head, payload, is_internal) < 0)
         return NULL;
-    Py_ssize_t size = PyBytes_GET_SIZE(payload);
-    if (size > PNL_FRAME_MAX_PAYLOAD) {
-        pnl_raise(pnl_error_new(PyExc_ValueError, "ERR_OUT_OF_RANGE",
-                                "the message takes %zd bytes, and the limit is %d", size,
-                                PNL_FRAME_MAX_PAYLOAD));
-        return NULL;
-    }
     pnl_wire *output = self->output;
-    if (pnl_wire_is_open(output) &&
-        pnl_channel_send(self, is_internal ? PNL_FRAME_INTERNAL : PNL_FRAME_MESSAGE, payload) < 0)
+    if (pnl_wire_is_open(output) && pnl_channel_send(self, head, payload) < 0)
         return NULL;
     if (pnl_wire_is_open(output))
         return PyLong_FromSize_t(pnl_channel_unsent(self));
@@ -117,5 +111,7 @@ static PyType_Spec spec = {
 
 int pnl_channel_setup(PyObject *module, pnl_state *state)
 {
+    if (pnl_channel_payload_setup(module, state) < 0)
+        return -1;
     return pnl_type_add(module, &spec, NULL, &state->types.Channel);
 }

@@ -108,8 +108,9 @@ static inline void pnl_wire_rest_reading(pnl_wire *wire)
     wire->resting_turn = wire->handle.loop->turn;
 }
 
-/* Sends what is staged, then `count` bytes objects, then `tail`, a C string or NULL. It tries the
-   socket at once; the rest becomes the backlog, with no copy of the objects. -1 only for memory. */
+/* Sends what is staged, then `count` bytes objects or strs of ASCII, then `tail`, a C string or
+   NULL. It tries the socket at once; the rest becomes the backlog, with no copy of the objects. -1
+   only for memory. */
 int pnl_wire_send(pnl_wire *wire, PyObject *const *chunks, Py_ssize_t count, const char *tail);
 
 static inline int pnl_wire_flush(pnl_wire *wire)

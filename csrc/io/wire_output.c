@@ -78,7 +78,7 @@ static void on_written(uv_write_t *uv, int status)
         Py_INCREF(wire);
 }
 
-/* `owners` has the bytes object behind each buffer, or NULL for one that must be copied. */
+/* `owners` has the object behind each buffer, or NULL for one that must be copied. */
 static int queue_write(pnl_wire *wire, uv_buf_t *buffers, PyObject **owners, size_t count)
 {
     queued_write *write = PyMem_Malloc(sizeof(*write) + count * sizeof(PyObject *));
@@ -184,7 +184,7 @@ int pnl_wire_send(pnl_wire *wire, PyObject *const *chunks, Py_ssize_t count, con
     for (Py_ssize_t i = -1; buffers != NULL && i <= count; i++) {
         owners[used] = i < 0 || i == count ? NULL : chunks[i];
         if (owners[used] != NULL)
-            buffers[used] = (uv_buf_t){PyBytes_AS_STRING(chunks[i]), PyBytes_GET_SIZE(chunks[i])};
+            buffers[used] = (uv_buf_t){pnl_octets_data(chunks[i]), pnl_octets_size(chunks[i])};
         else if (i < 0)
             buffers[used] = (uv_buf_t){wire->staged.data, wire->staged.size};
         else

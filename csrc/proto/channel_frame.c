@@ -6,7 +6,7 @@ pnl_frame_result pnl_frame_head_read(pnl_frame_head *head, const char **input, c
         unsigned char byte = (unsigned char)*(*input)++;
         if (head->seen > 0)
             head->size = head->size << 8 | byte;
-        else if (byte == PNL_FRAME_MESSAGE || byte == PNL_FRAME_INTERNAL)
+        else if ((byte & ~(PNL_FRAME_INTERNAL | PNL_FRAME_TEXT)) == PNL_FRAME_MESSAGE)
             *head = (pnl_frame_head){.kind = byte};
         else
             return PNL_FRAME_BAD_KIND;

@@ -11,7 +11,12 @@
 #define PNL_FRAME_MAX_PAYLOAD (256 * 1024 * 1024)
 
 /* UTF-8 has no such bytes, so text that is written to the channel by mistake is refused. */
-typedef enum { PNL_FRAME_MESSAGE = 0xF8, PNL_FRAME_INTERNAL = 0xF9 } pnl_frame_kind;
+enum { PNL_FRAME_MESSAGE = 0xF8 };
+
+/* What may be added to that. Text is ASCII, and arrives as a str. */
+enum { PNL_FRAME_INTERNAL = 1, PNL_FRAME_TEXT = 2 };
+
+typedef uint8_t pnl_frame_kind;
 
 typedef enum {
     PNL_FRAME_OK,

@@ -7,7 +7,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, cast
 
 from .. import _ipc, _native
 from .._native import EventEmitter
@@ -25,7 +24,7 @@ class Link(_ipc.Channel):
         on_closed: Callable[[], object],
     ) -> None:
         super().__init__(owner, descriptor, "advanced", on_closed)
-        self._decode = cast(Any, decode)  # the channel holds a payload without looking into it
+        self._decode = decode  # the channel holds a payload without looking into it
         self._on_other = on_other
         self._parts: Payload = []
         self._room = sys.maxsize  # results and errors come behind the messages that nobody hears
@@ -44,14 +43,14 @@ class Link(_ipc.Channel):
             raise
         return True
 
-    def _receive(self, payload: bytes, is_internal: bool) -> None:
+    def _receive(self, payload: object, is_internal: bool) -> None:
         parts = self._parts
         parts.append(payload)
         if is_internal:
             return
         self._parts = []
         if kind_of(parts) == MESSAGE:
-            super()._receive(cast(Any, parts), False)
+            super()._receive(parts, False)
         else:
             self._on_other(parts)
 

@@ -1,39 +1,43 @@
 """What a worker and its parent say to each other: a pickle, and then one byte for its kind.
 
-A payload is a list of parts. Large bytes are a part of their own, which saves copying them.
+A payload is a list of parts, of which most have one. Otherwise large bytes and text come first, each
+the very object that was sent or will be received. The pickle's parts follow, and the last part holds
+the persistent ids of those objects, and the kind.
 """
 
 import io
+import marshal
 import pickle
 from collections.abc import Iterator
 from typing import Any
 
 from .._shipping import pack_in_pieces
 
-Payload = list[bytes]
+Payload = list[Any]
 
 MESSAGE, ONLINE, FAILURE, JOB, RESULT = b"M", b"O", b"F", b"J", b"R"
 
-_SMALLEST_APART = 256 * 1024
+_SMALLEST_UNJOINED = 256 * 1024
 _LARGEST_PART = 128 * 1024 * 1024  # a part must fit in one of the channel's frames
 
 
 def encode(value: object, what: str, kind: bytes) -> Payload:
     """Return the payload for a value. `what` names it, should it be unable to travel."""
-    pieces = pack_in_pieces(value, what)
-    if len(pieces) == 1:
+    pieces, apart = pack_in_pieces(value, what, True)
+    if len(pieces) == 1 and not apart:
         return [pieces[0] + kind]
-    return [
+    parts = [
         part[start : start + _LARGEST_PART]
-        for part in _join_the_small([*pieces, kind])
+        for part in _join_the_small(pieces)
         for start in range(0, len(part), _LARGEST_PART)
     ]
+    return [*apart.values(), *parts, marshal.dumps(list(apart)) + kind]
 
 
 def _join_the_small(pieces: list[bytes]) -> Iterator[bytes]:
     start = 0
     for index, piece in enumerate(pieces):
-        if type(piece) is bytes and len(piece) >= _SMALLEST_APART:
+        if type(piece) is bytes and len(piece) >= _SMALLEST_UNJOINED:
             yield b"".join(pieces[start:index])
             yield piece
             start = index + 1
@@ -42,12 +46,25 @@ def _join_the_small(pieces: list[bytes]) -> Iterator[bytes]:
 
 def kind_of(payload: Payload) -> bytes:
     """Return the kind that it was encoded with."""
-    return payload[-1][-1:]
+    kind: bytes = payload[-1][-1:]
+    return kind
 
 
 def decode(payload: Payload) -> Any:
     """Return a copy of the value that was encoded."""
-    return pickle.loads(payload[0]) if len(payload) == 1 else pickle.load(_Reader(payload))
+    if len(payload) == 1:
+        return pickle.loads(payload[0])
+    ids = marshal.loads(payload[-1])
+    return _Unpickler(payload[len(ids) : -1], dict(zip(ids, payload, strict=False))).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, parts: Payload, apart: dict[int, object]) -> None:
+        super().__init__(_Reader(parts))
+        self._apart = apart
+
+    def persistent_load(self, pid: int) -> object:
+        return self._apart[pid]
 
 
 class _Reader:

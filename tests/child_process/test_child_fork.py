@@ -316,7 +316,12 @@ def test_internal_messages_pass_those_that_wait(script):
 
 @pytest.mark.parametrize(
     ("written", "codes"),
-    [("hello", ["EPROTO"]), (r"\370\020\0\0\1", ["EMSGSIZE"]), (r"\370\0\0\0\011cut", [])],
+    [
+        ("hello", ["EPROTO"]),
+        (r"\370\020\0\0\1", ["EMSGSIZE"]),
+        (r"\370\0\0\0\011cut", []),
+        (r"\372\0\0\0\2a\351", ["EPROTO"]),  # text that is not ASCII
+    ],
 )
 def test_input_that_is_no_message_closes_the_channel(written, codes):
     line = rf"printf '\370\0\0\0\0017{written}' >&3"

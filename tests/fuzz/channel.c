@@ -25,8 +25,7 @@ void fuzz(fuzz_input input)
         pnl_frame_result result = read_head(&input, &head, &consumed);
         sent.size = (size_t)(input.bytes.data + consumed - sent.data);
         uint8_t kind = (uint8_t)sent.data[0];
-        assert((result == PNL_FRAME_BAD_KIND) ==
-               (kind != PNL_FRAME_MESSAGE && kind != PNL_FRAME_INTERNAL));
+        assert((result == PNL_FRAME_BAD_KIND) == (kind < 0xF8 || kind > 0xFB));
         if (result == PNL_FRAME_BAD_KIND || result == PNL_FRAME_INCOMPLETE) {
             assert(sent.size < PNL_FRAME_HEAD_SIZE);
             return;

@@ -89,6 +89,23 @@ def test_a_missing_script_and_a_syntax_error_are_error_events(host, story, tmp_p
     assert (type(mistake), mistake.lineno) == (SyntaxError, 2)
 
 
+def test_large_values_keep_their_types_and_what_they_share(host, story):
+    class Text(str):
+        pass
+
+    def echo_once():
+        parent_port.once("message", parent_port.post_message)
+
+    text, data = "ab" * 2_000_000, os.urandom(100_000)
+    sent = [text, {"again": text, data: data}, text[1:], Text(text), text + "é"]
+    worker = Worker(echo_once)
+    worker.post_message(sent)
+    [copy] = messages(story(worker))
+    assert copy == sent
+    assert list(map(type, copy)) == list(map(type, sent))
+    assert copy[0] is copy[1]["again"]
+
+
 def test_messages_keep_their_order_types_and_size(host, story, monkeypatch):
     monkeypatch.setattr(_payload, "_LARGEST_PART", 1_000_000)
 
