@@ -12,10 +12,14 @@
    advice, which a kernel may refuse. */
 static inline void pnl_prefer_huge_pages(void *block, size_t size)
 {
+#ifdef MADV_HUGEPAGE
     size_t skipped = -(uintptr_t)block % PNL_HUGE_PAGE;
     if (size >= 2 * PNL_HUGE_PAGE)
         madvise((char *)block + skipped, (size - skipped) / PNL_HUGE_PAGE * PNL_HUGE_PAGE,
                 MADV_HUGEPAGE);
+#else
+    (void)block, (void)size;
+#endif
 }
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(PNL_PORTABLE)
 
 #include <cpuid.h>
 #include <immintrin.h>
