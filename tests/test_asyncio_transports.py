@@ -404,3 +404,78 @@ def test_no_state_of_a_transport_or_a_bare_loop_crashes(run_script):
     """
     result = run_script(source, command=False)
     assert (result.returncode, result.stdout) == (0, "survived\n")
+
+
+def test_a_long_backlog_is_counted_and_arrives_in_order():
+    class Tagged(bytes):
+        pass
+
+    pieces = [LARGE[at : at + 100] for at in range(0, len(LARGE), 100)]
+
+    async def main():
+        near, far = await connect()
+        write, size = near.transport.write, near.transport.get_write_buffer_size
+        near.transport.writelines(pieces * 4)
+        before = size()
+        assert before > 0
+        for piece in pieces:
+            write(piece)
+        write(Tagged(b"one"))
+        near.transport.writelines([array.array("B", b"two"), b"three"])
+        assert size() == before + len(LARGE) + 11
+        near.transport.write_eof()
+        assert await far.lost is None
+        assert await near.lost is None
+        assert size() == 0
+        return far.data == LARGE * 5 + b"onetwothree"
+
+    assert node.run(main())
+
+
+def test_closing_from_resume_writing_loses_the_connection_once():
+    async def main():
+        near, far = await connect()
+        failures = []
+        asyncio.get_running_loop().set_exception_handler(lambda _, error: failures.append(error))
+        near.transport.set_write_buffer_limits(0)
+        near.resume_writing = near.transport.close
+        near.transport.write(LARGE * 4)
+        assert (await near.lost, await far.lost) == (None, None)
+        return failures, len(far.data)
+
+    assert node.run(main()) == ([], len(LARGE) * 4)
+
+
+def test_reads_that_grow_and_shrink_are_whole(run):
+    async def main():
+        near, far = await connect()
+        sent = 0
+        for size in 20_000, 20_000, 20_001, 60_000, 17_000, 1, 30_000, 600_000, 5:
+            near.transport.write(LARGE[sent : sent + size])
+            sent += size
+            await far.receive(sent)
+        await finish(near, far)
+        return far.data == LARGE[:sent]
+
+    assert run(main())
+
+
+@pytest.mark.parametrize("family", [socket.AF_UNSPEC, socket.AF_INET])
+@pytest.mark.parametrize("kind", [0, socket.SOCK_STREAM, socket.SOCK_DGRAM])
+@pytest.mark.parametrize("port", [0, 80, "80", None])
+def test_a_numeric_address_resolves_as_by_the_system(family, kind, port):
+    async def main():
+        return await asyncio.get_running_loop().getaddrinfo(HOST, port, family=family, type=kind)
+
+    assert repr(node.run(main())) == repr(socket.getaddrinfo(HOST, port, family, kind))
+
+
+def test_both_ends_send_without_delay(run):
+    async def main():
+        ends = await connect()
+        sockets = [end.transport.get_extra_info("socket") for end in ends]
+        options = [sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY) for sock in sockets]
+        await finish(*ends)
+        return options
+
+    assert run(main()) == [1, 1]

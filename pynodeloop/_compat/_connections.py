@@ -8,9 +8,10 @@ import socket
 from typing import Any
 
 from ._sockets import IP_FAMILIES, SocketLoop
-from ._transports import open_transport
+from ._transports import SocketTransport
 
 _NONBLOCKING_STREAM = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+_IPV4_OR_ANY = (socket.AF_UNSPEC, socket.AF_INET)
 _CONNECTING = (errno.EINPROGRESS, errno.EINTR, errno.EAGAIN, errno.EALREADY)
 
 
@@ -58,7 +59,7 @@ class ConnectionLoop(SocketLoop):
 
     def _serve(self, factory: Any, sock: socket.socket, peer: object, server: Any) -> None:
         try:
-            open_transport(self, sock, factory(), None, {"peername": peer}, server)
+            SocketTransport(self, sock, factory(), None, {"peername": peer}, server)
         except (Exception, asyncio.CancelledError):  # asyncio reports these in debug mode alone
             sock.close()
 
@@ -71,13 +72,35 @@ class ConnectionLoop(SocketLoop):
         sock = socket.socket(socket.AF_INET, _NONBLOCKING_STREAM, socket.IPPROTO_TCP)
         try:
             await self.sock_connect(sock, (host, port))
+            protocol, made = protocol_factory(), self.create_future()
+            transport = SocketTransport(self, sock, protocol, made, None, None)
         except BaseException:
             sock.close()
             raise
-        pair: tuple[Any, Any] = await self._create_connection_transport(
-            sock, protocol_factory, None, None
+        try:
+            await made
+        except BaseException:
+            transport.close()
+            raise
+        return transport, protocol
+
+    async def getaddrinfo(  # type: ignore[override]
+        self,
+        host: Any,
+        port: Any,
+        *,
+        family: int = 0,
+        type: int = 0,
+        proto: int = 0,
+        flags: int = 0,
+    ) -> Any:
+        """As `socket.getaddrinfo`, in the default executor unless there is nothing to look up."""
+        is_plain = type == socket.SOCK_STREAM and family in _IPV4_OR_ANY and not (proto or flags)
+        if is_plain and not self._debug and self._is_literal((host, port)):
+            return [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (host, port))]
+        return await super().getaddrinfo(
+            host, port, family=family, type=type, proto=proto, flags=flags
         )
-        return pair
 
     async def sock_connect(self, sock: socket.socket, address: Any) -> None:
         """Connect a non-blocking socket."""

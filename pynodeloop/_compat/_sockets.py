@@ -7,7 +7,7 @@ from typing import Any
 
 from ._callbacks import CallbackLoop
 from ._tls import SSLProtocol
-from ._transports import DatagramTransport, open_transport
+from ._transports import DatagramTransport, SocketTransport
 
 IP_FAMILIES = (socket.AF_INET, socket.AF_INET6)
 _SURELY_FITS = 256 * 1024  # in the buffer that C reads to, which would cut a longer datagram short
@@ -36,7 +36,7 @@ class SocketLoop(CallbackLoop):
         self, sock: Any, protocol: Any, waiter: Any = None, *, extra: Any = None, server: Any = None
     ) -> Any:
         if type(sock) is socket.socket:
-            return open_transport(self, sock, protocol, waiter, extra, server)
+            return SocketTransport(self, sock, protocol, waiter, extra, server)
         return super()._make_socket_transport(sock, protocol, waiter, extra=extra, server=server)  # type: ignore[misc]
 
     def _make_ssl_transport(

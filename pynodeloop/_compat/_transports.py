@@ -1,7 +1,10 @@
 """The stock socket transports, with their common paths in C."""
 
 import asyncio
+import collections
 import contextvars
+import itertools
+import os
 import socket
 from asyncio import selector_events, sslproto
 from typing import Any
@@ -12,41 +15,86 @@ from ._tls import SSLProtocol
 _StockBase: Any = selector_events._SelectorTransport  # type: ignore[attr-defined]
 _StockStream: Any = selector_events._SelectorSocketTransport  # type: ignore[attr-defined]
 _StockDatagram: Any = selector_events._SelectorDatagramTransport  # type: ignore[attr-defined]
-
-
-class _Numeric(socket.socket):
-    """A socket whose family and type are numbers, where the base class looks up an enum."""
-
-    __slots__ = ()
-    family: Any = socket.SocketType.family
-    type: Any = socket.SocketType.type
-
-
-def open_transport(loop: object, sock: Any, *rest: object) -> "SocketTransport":
-    """Make a `SocketTransport`. A third of that would go on the enums, to decide on TCP_NODELAY."""
-    usual = type(sock)
-    if usual is not _Numeric.__base__ or not isinstance(sock, socket.SocketType):  # as under gevent
-        return SocketTransport(loop, sock, *rest)
-    sock.__class__ = _Numeric
-    try:
-        return SocketTransport(loop, sock, *rest)
-    finally:
-        sock.__class__ = usual
+_set_result_unless_cancelled = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+_MOST_CHUNKS = os.sysconf("SC_IOV_MAX")
 
 
 class SocketTransport(_native.StreamPaths, _StockStream):  # type: ignore[misc]
-    """A TCP or Unix connection."""
+    """A TCP or Unix connection.
 
-    _stock_write = _StockStream.write
-    _stock_writelines = _StockStream.writelines
+    The backlog is ours: from 3.12 the stock one is measured anew at every write, in quadratic time.
+    """
+
+    _buffer_factory = collections.deque  # as it is from 3.12
+    _backlog_size = 0  # stale while `_buffer` is empty, since the stock code may clear that
     _reading_context: contextvars.Context | None = None
 
-    def _queue(self, chunks: list[bytes | memoryview]) -> None:
-        if len(chunks) == 1:
-            self._stock_write(chunks[0])
+    def __init__(
+        self, loop: Any, sock: Any, protocol: Any, waiter: Any, extra: Any, server: Any
+    ) -> None:
+        _StockBase.__init__(self, loop, sock, protocol, extra, server)
+        self._eof, self._empty_waiter = False, None
+        if sock.proto == socket.IPPROTO_TCP:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        loop.call_soon(protocol.connection_made, self)
+        loop.call_soon(self._add_reader, self._sock_fd, self._read_ready)
+        if waiter is not None:
+            loop.call_soon(_set_result_unless_cancelled, waiter, None)
+
+    def get_write_buffer_size(self) -> int:
+        """Return how many bytes wait for the socket."""
+        return self._backlog_size if self._buffer else 0
+
+    def _write_unusual(self, data: object) -> None:
+        if type(data) is not bytes and isinstance(data, bytes | bytearray | memoryview):
+            self.write(bytes(memoryview(data)))
         else:
-            self._stock_writelines(chunks)
-            self._maybe_pause_protocol()  # early releases of 3.12 and 3.13 forget to
+            _StockStream.write(self, data)  # which refuses it, or drops it
+
+    def _write_joined(self, chunks: tuple[bytes, ...]) -> None:
+        self.write(b"".join(chunks))
+
+    def _queue(self, chunks: list[bytes | memoryview]) -> None:
+        if not self._buffer:
+            self._backlog_size = 0
+            self._loop._add_writer(self._sock_fd, self._flush)
+        self._buffer.extend(chunks)
+        self._backlog_size += sum(map(len, chunks))
+        self._maybe_pause_protocol()
+
+    def _flush(self) -> None:
+        try:
+            sent = self._sock.sendmsg(
+                itertools.islice(self._buffer, _MOST_CHUNKS), (), socket.MSG_NOSIGNAL
+            )
+        except BlockingIOError:
+            return
+        except OSError as error:
+            self._fatal_error(error, "Fatal write error on socket transport")
+            if self._empty_waiter is not None:
+                self._empty_waiter.set_exception(error)
+            return
+        self._backlog_size -= sent
+        while sent > 0:
+            chunk = self._buffer.popleft()
+            sent -= len(chunk)
+            if sent < 0:
+                self._buffer.appendleft(memoryview(chunk)[sent:])
+        self._maybe_resume_protocol()
+        if not self._buffer:
+            self._drained()
+
+    def _drained(self) -> None:
+        self._loop._remove_writer(self._sock_fd)
+        if self._empty_waiter is not None:
+            self._empty_waiter.set_result(None)
+        if self._conn_lost:  # resume_writing() has closed it
+            return
+        if self._closing:
+            self._conn_lost += 1
+            self._call_connection_lost(None)
+        elif self._eof:
+            self._sock.shutdown(socket.SHUT_WR)
 
     def _add_reader(self, descriptor: int, callback: object) -> None:
         """Keep one context: the variables of a request that resumes reading are not the next's."""

@@ -44,8 +44,7 @@ pnl_aio_handle *pnl_aio_handle_parse(pnl_aio_loop *loop, PyTypeObject *type, con
                                      PNL_ARGUMENTS)
 {
     PyObject *values[2] = {0};
-    if (count > 0 && keywords != NULL && PyTuple_GET_SIZE(keywords) == 1 &&
-        PyTuple_GET_ITEM(keywords, 0) == loop->core.state->names.context) {
+    if (count > 0 && pnl_only_context_named(keywords)) {
         values[1] = args[count];
     } else if (count == 0 || keywords != NULL) {
         const pnl_signature signature = {method, 1, {"callback", "context"}};

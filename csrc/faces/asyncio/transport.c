@@ -8,23 +8,33 @@ static PyObject **objects_of(pnl_aio_transport *self)
     return (PyObject **)((PyObject *)self + 1);
 }
 
+static bool is_connected(pnl_aio_transport *self)
+{
+    return pnl_given(self->sock) && self->conn_lost != NULL && PyLong_CheckExact(self->conn_lost) &&
+           !PyObject_IsTrue(self->conn_lost);
+}
+
 pnl_aio_loop *pnl_aio_transport_loop(pnl_aio_transport *self)
 {
     bool usable = self->loop != NULL &&
                   PyObject_TypeCheck(self->loop, self->state->types.AsyncioLoop) &&
-                  pnl_given(self->sock) && pnl_given(self->protocol) && self->conn_lost != NULL &&
-                  PyLong_CheckExact(self->conn_lost) && !PyObject_IsTrue(self->conn_lost);
+                  pnl_given(self->protocol) && is_connected(self);
     return usable ? (pnl_aio_loop *)self->loop : NULL;
+}
+
+bool pnl_aio_transport_takes_writes(pnl_aio_transport *self)
+{
+    return self->eof != Py_True && !pnl_given(self->empty_waiter) && is_connected(self);
 }
 
 bool pnl_aio_transport_is_clear(pnl_aio_transport *self)
 {
-    if (self->eof == Py_True || pnl_given(self->empty_waiter) || self->buffer == NULL)
+    if (self->buffer == NULL)
         return false;
     Py_ssize_t backlog = PyObject_Size(self->buffer);
     if (backlog < 0)
         PyErr_Clear(); /* the stock method will meet it again */
-    return backlog == 0 && pnl_aio_transport_loop(self) != NULL;
+    return backlog == 0 && pnl_aio_transport_takes_writes(self);
 }
 
 /* Under TLS it is the application's method that a trace should name. */

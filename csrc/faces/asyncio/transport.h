@@ -1,6 +1,5 @@
 /* The common paths of asyncio's socket transports: a read, and a write that the kernel takes whole.
-   Python joins each type with the stock class, which keeps the backlog, flow control and closing.
- */
+   Python joins each type with the stock class, and has the backlog, flow control and closing. */
 #ifndef PNL_ASYNCIO_TRANSPORT_H
 #define PNL_ASYNCIO_TRANSPORT_H
 
@@ -11,8 +10,9 @@ typedef struct {
     PyObject_HEAD
     PyObject *inherited[6]; /* room for the slots of the stock base class */
     PyObject *loop, *sock, *protocol, *buffer, *conn_lost, *eof, *empty_waiter, *address;
-    PyObject *peer;   /* the sender of the last datagram, which is likely to be answered */
-    pnl_state *state; /* comes after the objects */
+    PyObject *peer;       /* the sender of the last datagram, which is likely to be answered */
+    pnl_state *state;     /* comes after the objects */
+    Py_ssize_t last_read; /* its size */
     char reads_into, connected, is_v4;
 } pnl_aio_transport;
 
@@ -22,6 +22,9 @@ int pnl_aio_transport_type_add(PyObject *module, const char *name, int size, PyM
 
 /* Borrowed: the loop, if the transport is in use and the connection is not lost. Otherwise NULL. */
 pnl_aio_loop *pnl_aio_transport_loop(pnl_aio_transport *self);
+
+/* Whether a write is neither refused nor dropped. */
+bool pnl_aio_transport_takes_writes(pnl_aio_transport *self);
 
 /* Whether a write may go straight to the socket. */
 bool pnl_aio_transport_is_clear(pnl_aio_transport *self);
