@@ -34,6 +34,9 @@ static inline void *pnl_spares_take(pnl_spares *spares)
         memcpy(&spares->top, object + 1, sizeof(spares->top));
         memset(object + 1, 0, sizeof(void *));
         spares->count--;
+        /* They lie in the order in which they ran, which for timers is all over memory. */
+        __builtin_prefetch(spares->top, 1);
+        __builtin_prefetch((void *)((uintptr_t)spares->top + 64), 1);
     }
     return object;
 }

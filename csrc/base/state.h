@@ -25,7 +25,7 @@
 
 #define PNL_NAMES(X)                                                                               \
     X(buffer_updated) X(data_received) X(datagram_received) X(get_buffer)                          \
-    X(is_closed)                                                                                   \
+    X(is_closed) X(_must_cancel)                                                                   \
     X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_answer_for)                   \
     X(_asyncio_future_blocking) X(set_result) X(_construct) X(_destroy) X(_end_unless_fresh)       \
     X(_final) X(_flush) X(_handler_failed) X(_fake_wait) X(_has_asyncio_work) X(_input_kept) X(_on_message)      \

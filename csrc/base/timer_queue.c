@@ -3,16 +3,37 @@
 #include "base/timer_queue.h"
 
 #define ARITY 4
+#define CACHE_LINE 64
 
 static bool before(pnl_timer_slot a, pnl_timer_slot b)
 {
-    return a.due != b.due ? a.due < b.due : a.timer->order < b.timer->order;
+    if (__builtin_expect(a.due == b.due, 0))
+        return a.timer->order < b.timer->order;
+    return a.due < b.due;
 }
 
 static void put(pnl_timer_queue *queue, uint32_t index, pnl_timer_slot slot)
 {
     queue->heap[index] = slot;
     slot.timer->heap_index = index;
+}
+
+/* Which is the earliest cannot be predicted, so a full set of children is compared by arithmetic.
+ */
+static size_t earliest_child(const pnl_timer_queue *queue, size_t first)
+{
+    const pnl_timer_slot *heap = queue->heap;
+    if (first + ARITY <= queue->size) {
+        size_t left = first + before(heap[first + 1], heap[first]);
+        size_t right = first + 2 + before(heap[first + 3], heap[first + 2]);
+        return left + (right - left) * before(heap[right], heap[left]);
+    }
+    size_t least = first;
+    for (size_t child = first + 1; child < queue->size; child++) {
+        if (before(heap[child], heap[least]))
+            least = child;
+    }
+    return least;
 }
 
 /* Fills the hole at `index` with `timer`, moving it up or down to its place. */
@@ -24,11 +45,9 @@ static void settle(pnl_timer_queue *queue, uint32_t index, pnl_timer *timer)
         index = (index - 1) / ARITY;
     }
     for (size_t first; (first = (size_t)index * ARITY + 1) < queue->size;) {
-        size_t least = first;
-        for (size_t child = first + 1; child < first + ARITY && child < queue->size; child++) {
-            if (before(heap[child], heap[least]))
-                least = child;
-        }
+        for (size_t child = first; child < first + ARITY && child * ARITY < queue->size; child++)
+            __builtin_prefetch(&heap[child * ARITY + 1]);
+        size_t least = earliest_child(queue, first);
         if (!before(heap[least], slot))
             break;
         put(queue, index, heap[least]);
@@ -88,6 +107,22 @@ void pnl_timer_disarm(pnl_timer_queue *queue, pnl_timer *timer)
         settle(queue, timer->heap_index, queue->heap[queue->size].timer);
     timer->previous = timer->next = NULL;
     timer->armed = false;
+}
+
+/* Timers of scattered delays lie all over memory. The object around one is fetched with it. */
+static void prefetch(const pnl_timer *timer)
+{
+    for (uintptr_t offset = 0; timer != NULL && offset <= 2 * CACHE_LINE; offset += CACHE_LINE)
+        __builtin_prefetch((void *)((uintptr_t)timer - sizeof(PyObject) + offset), 1);
+}
+
+void pnl_timer_expire(pnl_timer_queue *queue, pnl_timer *timer)
+{
+    if (timer->next != NULL)
+        prefetch(timer->next->next);
+    pnl_timer_disarm(queue, timer);
+    prefetch(pnl_timer_first(queue));
+    timer->fire(timer);
 }
 
 void pnl_timer_queue_free(pnl_timer_queue *queue)

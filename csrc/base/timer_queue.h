@@ -38,6 +38,8 @@ typedef struct {
 /* Arms or re-arms the timer for `start + delay`, in nanoseconds. -1 with MemoryError set. */
 int pnl_timer_arm(pnl_timer_queue *queue, pnl_timer *timer, uint64_t start, uint64_t delay);
 void pnl_timer_disarm(pnl_timer_queue *queue, pnl_timer *timer);
+/* Disarms the timer, which is the first, and fires it. */
+void pnl_timer_expire(pnl_timer_queue *queue, pnl_timer *timer);
 void pnl_timer_queue_free(pnl_timer_queue *queue);
 
 /* Rounds up. The longest is about 146 years: sums of two such times still fit in 64 bits. */

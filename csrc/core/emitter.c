@@ -109,6 +109,25 @@ static Py_ssize_t insert_entry(pnl_emitter *emitter, PyObject *event, PyObject *
     return count;
 }
 
+/* Or -1. What once() added is there but once, and leaves from the front as emit() goes. */
+static Py_ssize_t last_index(pnl_state *state, PyObject *list, PyObject *entry)
+{
+    Py_ssize_t size = PyList_GET_SIZE(list), index = size - 1;
+    if (size > 0 && PyList_GET_ITEM(list, 0) == entry && Py_IS_TYPE(entry, state->types.Once))
+        return 0;
+    while (index >= 0 && PyList_GET_ITEM(list, index) != entry)
+        index--;
+    return index;
+}
+
+/* Whether two listeners differ, as far as can be told without asking them. */
+static bool plainly_differ(PyObject *a, PyObject *b)
+{
+    if (PyMethod_Check(a) && PyMethod_Check(b))
+        return PyMethod_GET_SELF(a) != PyMethod_GET_SELF(b);
+    return a != b && PyFunction_Check(a) && PyFunction_Check(b);
+}
+
 int pnl_emitter_add(void *object, PyObject *event, PyObject *listener, pnl_listen_flags flags)
 {
     pnl_emitter *emitter = object;
@@ -131,9 +150,7 @@ static int delete_entry(pnl_emitter *emitter, PyObject *event, PyObject *entry)
     PyObject *list = list_to_change(emitter, event);
     if (list == NULL)
         return -1;
-    Py_ssize_t index = PyList_GET_SIZE(list) - 1;
-    while (index >= 0 && PyList_GET_ITEM(list, index) != entry)
-        index--;
+    Py_ssize_t index = last_index(emitter->state, list, entry);
     int status = index < 0 ? 0 : PyList_SetSlice(list, index, index + 1, NULL);
     if (status == 0 && PyList_GET_SIZE(list) == 0)
         status = PyDict_DelItem(emitter->events, event);
@@ -162,6 +179,9 @@ int pnl_emitter_remove(void *object, PyObject *event, PyObject *listener)
     /* By equality, since each look-up of a method makes a new object. */
     int found = 0;
     for (Py_ssize_t i = PyList_GET_SIZE(list) - 1; found == 0 && i >= 0; i--) {
+        if (i < PyList_GET_SIZE(list) &&
+            plainly_differ(pnl_listener_unwrap(emitter->state, PyList_GET_ITEM(list, i)), listener))
+            continue;
         Py_XSETREF(entry, PySequence_GetItem(list, i));
         found = entry ? PyObject_RichCompareBool(pnl_listener_unwrap(emitter->state, entry),
                                                  listener, Py_EQ)

@@ -127,10 +127,8 @@ static void shut_down(pnl_loop *loop)
     while (uv_run(&loop->uv, UV_RUN_NOWAIT) != 0) {
     }
     drain_phases(loop);
-    for (pnl_timer *timer; (timer = pnl_timer_first(&loop->timers)) != NULL;) {
-        pnl_timer_disarm(&loop->timers, timer);
-        timer->fire(timer);
-    }
+    for (pnl_timer *timer; (timer = pnl_timer_first(&loop->timers)) != NULL;)
+        pnl_timer_expire(&loop->timers, timer);
     pnl_timer_queue_free(&loop->timers);
     pnl_immediates_discard(loop);
     for (pnl_ready ready; pnl_ring_shift(&loop->ready, &ready, sizeof(ready));)

@@ -86,6 +86,7 @@ typedef struct pnl_loop {
     PyObject *tasks;         /* a set: the unfinished Tasks that we started */
     PyObject *eager_context; /* borrowed: marks the call_soon that carries a first step */
     PyObject *eager_step;
+    PyObject *resumed_task; /* borrowed: the one whose step is the microtask that is running */
 
     PyObject *header_names; /* NULL, or a list: recent lower-cased names of HTTP fields */
 

@@ -205,7 +205,9 @@ static int apply_handler(pnl_loop *loop, pnl_promise *promise, pnl_promise *sour
 static int run_handler(pnl_loop *loop, PyObject *promise, PyObject *source)
 {
     int status = apply_handler(loop, (pnl_promise *)promise, (pnl_promise *)source);
-    unanchor((pnl_promise *)promise);
+    /* One that has settled and that only this microtask holds is about to be freed. */
+    if (!pnl_is_unique(promise) || ((pnl_promise *)promise)->outcome == PNL_PENDING)
+        unanchor((pnl_promise *)promise);
     return status;
 }
 

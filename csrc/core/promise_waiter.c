@@ -47,15 +47,40 @@ static void raise_rejection(pnl_promise *promise)
         pnl_raise_reason(promise->loop->state, promise->value);
 }
 
+/* Whether the Task would be resumed as soon as it had stopped, with nothing run in between. */
+static int would_resume_next(pnl_promise *promise)
+{
+    pnl_loop *loop = promise->loop;
+    if (promise->outcome != PNL_FULFILLED || loop->resumed_task == NULL ||
+        loop->microtasks.count > 0 || loop->halt != NULL || PNL_TRACING ||
+        !pthread_equal(loop->owner, pthread_self()))
+        return 0;
+    /* It may be a Task that the resumed one has started eagerly, or one that cancelled itself. */
+    PyObject *task = PyObject_CallOneArg(loop->state->hooks.current_task, pnl_task_loop(loop));
+    if (task == NULL)
+        return -1;
+    PyObject *held_up = task == loop->resumed_task
+                            ? PyObject_GetAttr(task, loop->state->names._must_cancel)
+                            : Py_NewRef(Py_True);
+    bool is_next = held_up == Py_False;
+    Py_DECREF(task);
+    return pnl_discard(held_up) < 0 ? -1 : is_next;
+}
+
 static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObject **result)
 {
     pnl_promise *promise = self->promise;
     *result = NULL;
     if (!self->yielded) {
         self->yielded = true;
-        self->blocking = true;
-        *result = Py_NewRef(self);
-        return PYGEN_NEXT;
+        int goes_on = would_resume_next(promise);
+        if (goes_on < 0)
+            return PYGEN_ERROR;
+        if (!goes_on) {
+            self->blocking = true;
+            *result = Py_NewRef(self);
+            return PYGEN_NEXT;
+        }
     }
     if (promise->outcome == PNL_FULFILLED) {
         *result = Py_NewRef(promise->value);
@@ -72,7 +97,10 @@ static PyObject *waiter_next(waiter *self)
 {
     PyObject *result;
     PySendResult status = waiter_send(self, Py_None, &result);
-    return pnl_yield_or_stop(status, result);
+    if (status != PYGEN_RETURN || result != Py_None)
+        return pnl_yield_or_stop(status, result);
+    Py_DECREF(result);
+    return NULL; /* which stands for None, and spares an exception */
 }
 
 static int resume_now(pnl_loop *loop, waiter *self)
@@ -103,11 +131,11 @@ static int resume_soon(waiter *self)
                                                              state->context_keyword));
 }
 
-static bool is_spawned(pnl_loop *loop, PyObject *wakeup)
+/* Borrowed, or NULL where it is no ordinary Task that waits. */
+static PyObject *task_of(pnl_loop *loop, PyObject *wakeup)
 {
     PyObject *task = PyCFunction_Check(wakeup) ? PyCFunction_GET_SELF(wakeup) : NULL;
-    return task != NULL && Py_IS_TYPE(task, (PyTypeObject *)loop->state->hooks.Task) &&
-           PySet_Contains(loop->tasks, task) == 1;
+    return task && Py_IS_TYPE(task, (PyTypeObject *)loop->state->hooks.Task) ? task : NULL;
 }
 
 static int resume(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
@@ -120,20 +148,21 @@ static int resume(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument
 static int wake(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
 {
     waiter *self = (waiter *)target;
-    if (self->task_loop != loop->guest.host || is_spawned(loop, self->wakeup))
-        return resume(loop, target, NULL);
-    return pnl_enqueue(&loop->guest.woken, self->context == Py_None ? NULL : self->context, resume,
-                       target, NULL);
+    PyObject *task = task_of(loop, self->wakeup);
+    if (self->task_loop == loop->guest.host && (!task || PySet_Contains(loop->tasks, task) != 1))
+        return pnl_enqueue(&loop->guest.woken, self->context == Py_None ? NULL : self->context,
+                           resume, target, NULL);
+    loop->resumed_task = task;
+    int status = resume(loop, target, NULL);
+    loop->resumed_task = NULL;
+    return status;
 }
 
 static PyObject *waiter_add_done_callback(waiter *self, PNL_ARGUMENTS)
 {
     static const pnl_signature signature = {"add_done_callback", 1, {"callback", "context"}};
     PyObject *values[2] = {0};
-    /* This is how a Task calls it, and comparing the keyword's text would be a tenth of an await.
-     */
-    if (count == 1 && keywords != NULL && PyTuple_GET_SIZE(keywords) == 1 &&
-        PyTuple_GET_ITEM(keywords, 0) == self->promise->loop->state->names.context) {
+    if (count == 1 && pnl_only_context_named(keywords)) {
         count = 2;
         keywords = NULL;
     }

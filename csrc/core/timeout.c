@@ -27,7 +27,7 @@ int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
 {
     double milliseconds = 0;
     if (pnl_given(value)) {
-        if (!PyNumber_Check(value))
+        if (!PyLong_CheckExact(value) && !PyNumber_Check(value))
             return pnl_raise_type(argument, "a number of milliseconds", value);
         milliseconds = PyLong_CheckExact(value) ? PyLong_AsDouble(value) : PyFloat_AsDouble(value);
         if (milliseconds == -1 && PyErr_Occurred())
@@ -178,7 +178,8 @@ PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObje
    that lasts long enough for someone to ask what holds the loop notes who set it. */
 static int note_origin(timeout *self, uint64_t delay)
 {
-    if (!PyCFunction_Check(self->target) || (!self->repeats && delay < LASTING))
+    if (PyFunction_Check(self->target) || (!self->repeats && delay < LASTING) ||
+        !PyCFunction_Check(self->target))
         return 0;
     self->origin = PyObject_CallNoArgs(self->loop->state->hooks.find_caller);
     return self->origin ? pnl_loop_check(self->loop) : -1;

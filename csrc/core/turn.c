@@ -45,11 +45,8 @@ static void run_timers(pnl_loop *loop)
         return;
     uint64_t now = pnl_loop_now(loop);
     pnl_timer *timer;
-    while (pnl_phase_goes_on(loop) && (timer = pnl_timer_first(&loop->timers)) &&
-           timer->due <= now) {
-        pnl_timer_disarm(&loop->timers, timer);
-        timer->fire(timer);
-    }
+    while (pnl_phase_goes_on(loop) && (timer = pnl_timer_first(&loop->timers)) && timer->due <= now)
+        pnl_timer_expire(&loop->timers, timer);
 }
 
 void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue)
