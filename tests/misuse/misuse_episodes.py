@@ -53,8 +53,6 @@ def play(machine):
     sys.unraisablehook = lambda report: machine.keep(report.exc_value)
     if machine.chance(0.7):
         process.on("uncaughtException", machine.keep)
-    if machine.chance(0.2):
-        gc.set_threshold(machine.pick([1, 5, 20]), 3, 3)
     machine.keep(node.get_loop())
     machine.step(Machine.set_scene)
     machine.step(Machine.turn)

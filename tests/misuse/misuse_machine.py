@@ -71,6 +71,7 @@ class Machine:
         self.subjects, self.buffers, self.loops = [], [], []
         self.callbacks = weakref.WeakSet()
         self._raising = self.pick([0, 0.03, 0.2])
+        self._litters, self._closes_loops = self.chance(0.3), self.chance(0.3)
         self._scenes = [self.pick(SCENES) for _ in range(self.pick([1, 1, 2]))]
         self._calling, self._sources = [], set()
         self._depth = self._finalizing = 0
@@ -166,7 +167,7 @@ class Machine:
     def finalize(self):
         self._finalizing += 1
         try:
-            if self.left > 0 and self.chance(0.3):
+            if self.left > 0 and self.chance(0.5):
                 self.meddle()
         finally:
             self._finalizing -= 1
@@ -191,11 +192,20 @@ class Machine:
             positional, keywords = arguments(self, title.rpartition(".")[2], parameters)
             shown = [*map(_brief, positional), *(f"{k}={_brief(v)}" for k, v in keywords.items())]
             self.note(f"{title}({', '.join(shown)})")
+            if self._litters:
+                self._litter()
             result = self.keep(function(*positional, **keywords))
         finally:
             self._calling.pop()
         if inspect.iscoroutine(result):
             self.keep(node.spawn(result))
+
+    def _litter(self):
+        """Has a collection, and so a finalizer, run at one of the next few allocations."""
+        garbage = Sly(self)
+        garbage.cycle = garbage
+        del garbage
+        gc.set_threshold(gc.get_count()[0] + self.pick([1, 1, 2, 3, 5, 9]), 2, 2)
 
     def _call_method(self, target, name):
         method = getattr(target, name)
@@ -313,8 +323,12 @@ class Machine:
     def collect(self):
         self.note("collect")
         gc.collect()
-        garbage = Sly(self)  # for a collection that starts at some later allocation
-        garbage.cycle = garbage
+
+    def close_loop(self):
+        if self._closes_loops and not (loop := node.get_loop()).is_running():
+            self.note(f"close {_brief(loop)}")
+            loop.close()
+            self.step(Machine.set_scene)
 
     def turn(self):
         loop = node.get_loop() if self.chance(0.9) else self.pick(self.loops)
@@ -387,5 +401,5 @@ _WEIGHTS = {
     Machine.turn: 4,
 }
 _COMMON = [action for action, weight in _WEIGHTS.items() for _ in range(weight)]
-_NESTED = _COMMON + [Machine.end_something] * 40
+_NESTED = _COMMON + [Machine.end_something] * 40 + [Machine.close_loop] * 10
 _ACTIONS = _COMMON + [Machine.turn] * 50 + [Machine.set_scene] * 10 + [Machine.be_a_guest] * 2
