@@ -125,7 +125,8 @@ def run_episode(seed):
     if machine.is_fork or machine.with_private or machine.chance(0.15):
         machine.note("exit with work pending")
         globals()["left_for_the_exit"] = machine
-        gc.unfreeze()
+        if machine.chance(0.1):
+            gc.unfreeze()  # so that the extension itself is torn down, which takes long
         sys.exit()
     machine.note("release everything")
     release(machine)

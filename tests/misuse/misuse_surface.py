@@ -42,6 +42,7 @@ CLOSED_BY_PYTHON = (_native.NativeLoop, _native.AsyncioLoop, _native.Recorder)
 BLOCKING = {"run", "run_forever", "run_until_complete", "run_until_idle", "step", "_run_once"}
 # Their arguments say where to reach, in ways that a parameter's name does not tell.
 LEFT_TO_SCENES = {"fetch", "App.listen", "Agent.create_connection", "BaseEventLoop.getnameinfo"}
+_OF_OTHER_LIBRARIES = {"Trace.plot", "Trace.frame"}
 _PROTOCOLS = {"__call__", "__iter__", "__next__", "__aiter__", "__anext__", "__await__", "__del__"}
 _PROTOCOLS |= {"__enter__", "__exit__", "__aenter__", "__aexit__", "__repr__"}
 
@@ -89,7 +90,7 @@ def defines(kind, name):
 
 
 def _is_offered(owner, name, with_private):
-    if name in BLOCKING or f"{owner.__name__}.{name}" in LEFT_TO_SCENES:
+    if name in BLOCKING or f"{owner.__name__}.{name}" in LEFT_TO_SCENES | _OF_OTHER_LIBRARIES:
         return False
     if name in _PROTOCOLS:
         return is_native(owner) or name != "__del__"
