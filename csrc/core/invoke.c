@@ -4,6 +4,9 @@
 #include "core/callback.h"
 #include "core/promise.h"
 
+/* As the `first` of a closed loop's queue, which takes no more: nothing would release it. */
+#define DISCARDED SIZE_MAX
+
 static bool is_empty(PyObject *context)
 {
     return context == NULL || PyContext_Type.tp_as_mapping->mp_length(context) == 0;
@@ -104,6 +107,8 @@ void pnl_invoke_in_copy(pnl_loop *loop, PyObject *context, pnl_action action, Py
 int pnl_enqueue(pnl_ring *queue, PyObject *context, pnl_action action, PyObject *target,
                 PyObject *argument)
 {
+    if (queue->first == DISCARDED)
+        return 0;
     pnl_call *call = pnl_ring_push(queue, sizeof(*call));
     if (call == NULL)
         return -1;
@@ -156,6 +161,7 @@ void pnl_discard_calls(pnl_ring *queue)
     while (pnl_ring_shift(queue, &call, sizeof(call)))
         release_call(&call);
     pnl_ring_free(queue);
+    queue->first = DISCARDED;
 }
 
 void pnl_checkpoint(pnl_loop *loop)

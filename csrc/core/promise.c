@@ -304,7 +304,8 @@ static PyObject *derive(pnl_promise *source, pnl_action action, PyObject *on_ful
         return NULL;
     }
     promise->anchored =
-        source->outcome != PNL_PENDING || (source->anchored && pnl_list_empty(&source->reactions));
+        source->loop->open && (source->outcome != PNL_PENDING ||
+                               (source->anchored && pnl_list_empty(&source->reactions)));
     if (!promise->anchored)
         PyObject_GC_Track(promise);
     if (pnl_promise_subscribe(source, &promise->reaction) < 0)

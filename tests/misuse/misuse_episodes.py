@@ -63,8 +63,9 @@ def play(machine):
 def close_loops():
     """A finalizer may have made a new default loop, so this follows each collection."""
     for each in gc.get_objects():
-        if issubclass(type(each), node.Loop) and vars(each):
-            each.close()
+        if issubclass(type(each), node.Loop):
+            with contextlib.suppress(AttributeError):  # of one that skipped __init__
+                each.close()
             if each._alive:
                 fail(f"a closed loop counts {each._alive} things that keep it alive")
     _native.swap_default_loop(None)

@@ -32,6 +32,17 @@ def test_closing_a_loop_frees_a_pool_that_was_busy():
     assert pool() is None
 
 
+def test_a_loop_that_is_closed_during_promise_all_is_freed():
+    def members(settled):
+        node.get_loop().close()
+        yield settled
+
+    loop = weakref.ref(node.get_loop())
+    node.Promise.all(members(node.Promise.resolve()))
+    close_loop_and_collect()
+    assert loop() is None
+
+
 def test_a_trace_that_is_dropped_stops_recording():
     before = sys.getrefcount(_native.Recorder)
     trace.record()
