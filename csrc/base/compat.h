@@ -55,6 +55,22 @@ static inline int pnl_has_attribute(PyObject *object, PyObject *name)
     return found;
 }
 
+/* The same by its text. PyObject_HasAttrString would swallow the exception. */
+static inline int pnl_has_attribute_named(PyObject *object, const char *text)
+{
+    PyObject *name = PyUnicode_InternFromString(text);
+    int found = name ? pnl_has_attribute(object, name) : -1;
+    Py_XDECREF(name);
+    return found;
+}
+
+/* Fields of CPython's structs for which its API has nothing, or nothing as quick. */
+#define pnl_vectorcall_of(function) (((PyFunctionObject *)(function))->vectorcall)
+#define pnl_definition_of(built_in) (((PyCFunctionObject *)(built_in))->m_ml)
+#define pnl_member_offset(descriptor) (((PyMemberDescrObject *)(descriptor))->d_member->offset)
+#define pnl_errno_of(os_error) (((PyOSErrorObject *)(os_error))->myerrno)
+#define pnl_weakref_is_alive(reference) (((PyWeakReference *)(reference))->wr_object != Py_None)
+
 /* An empty named tuple that may become part of a cycle. Older versions hide it from the collector.
  */
 static inline PyObject *pnl_record_new(PyTypeObject *type)

@@ -208,7 +208,7 @@ int pnl_guard_functions(PyObject *dict)
 {
     PyObject *value;
     for (Py_ssize_t position = 0; PyDict_Next(dict, &position, NULL, &value);) {
-        PyMethodDef *method = PyCFunction_Check(value) ? ((PyCFunctionObject *)value)->m_ml : NULL;
+        PyMethodDef *method = PyCFunction_Check(value) ? pnl_definition_of(value) : NULL;
         if (method != NULL && replace(&method->ml_meth, method->ml_flags) < 0)
             return -1;
     }

@@ -28,3 +28,16 @@ PyObject *pnl_call_python(const char *module, const char *function, const char *
     Py_XDECREF(arguments);
     return result;
 }
+
+PyObject *pnl_call_method(void *object, PyObject *name, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *method = arguments ? PyObject_GetAttr(object, name) : NULL;
+    PyObject *result = method ? PyObject_CallObject(method, arguments) : NULL;
+    Py_XDECREF(method);
+    Py_XDECREF(arguments);
+    return result;
+}

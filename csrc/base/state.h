@@ -24,6 +24,7 @@
     X(ChunkIterator)
 
 #define PNL_NAMES(X)                                                                               \
+    X(_await_downstream) X(_handler_returned) X(_prepare_params) X(wake)                           \
     X(buffer_updated) X(data_received) X(datagram_received) X(get_buffer)                          \
     X(is_closed) X(_must_cancel)                                                                   \
     X(GET) X(Host) X(POST) X(__qualname__) X(_abandon) X(_accept) X(_answer_for)                   \

@@ -72,7 +72,7 @@ static inline PyObject *call(PyObject *callback, PyObject *const *args, Py_ssize
     }
     count = Py_MIN(count, takes.most);
     if (PyFunction_Check(callback))
-        return ((PyFunctionObject *)callback)->vectorcall(callback, args, count, NULL);
+        return pnl_vectorcall_of(callback)(callback, args, count, NULL);
     /* A chain of our own callables has no Python frame in it that would notice the depth. */
     if (Py_EnterRecursiveCall(" in a callback"))
         return NULL;

@@ -225,7 +225,10 @@ void pnl_span_close(pnl_span *span)
     pnl_monitor *monitor = pnl_monitor_here;
     pnl_watchdog_mark(monitor);
     if (span->start != 0 && monitor->name != NULL) {
+        PyObject *raised = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
         PyObject *route = pnl_trace_route(monitor, pnl_context_current());
+        if (raised != NULL)
+            PyErr_SetRaisedException(raised);
         pnl_record(monitor,
                    &(pnl_event){{monitor->name, route, span->source, monitor->line,
                                  PNL_EVENT_CALLBACK, span->origin.offset, span->origin.code},

@@ -76,9 +76,9 @@ static PyObject *unwrap(const pnl_monitor *monitor, PyObject *subject, int *line
     if (PyCFunction_Check(subject)) {
         PyObject *owner = PyCFunction_GET_SELF(subject);
         if (owner != NULL && is_task(owner) &&
-            strcmp(((PyCFunctionObject *)subject)->m_ml->ml_name, "task_wakeup") == 0)
+            strcmp(pnl_definition_of(subject)->ml_name, "task_wakeup") == 0)
             return ATTRIBUTE(owner, _coro);
-        return PyUnicode_InternFromString(((PyCFunctionObject *)subject)->m_ml->ml_name);
+        return PyUnicode_InternFromString(pnl_definition_of(subject)->ml_name);
     }
     if (Py_TYPE(subject)->tp_call == NULL)
         return held_coroutine(subject);

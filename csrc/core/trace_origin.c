@@ -17,7 +17,7 @@ typedef struct pnl_origin_slot slot;
 
 static bool is_in_use(const slot *entry)
 {
-    return entry->reference != NULL && ((PyWeakReference *)entry->reference)->wr_object != Py_None;
+    return entry->reference != NULL && pnl_weakref_is_alive(entry->reference);
 }
 
 static slot *first_probe(const pnl_origins *table, PyObject *context)

@@ -82,7 +82,7 @@ static __attribute__((noinline)) int find_route(pnl_monitor *monitor, pnl_reques
     for (; size < most && path.data[size] != '?'; size++)
         hash = hash * 31 + (size_t)path.data[size];
     path.size = size;
-    PyObject **set = ((PyListObject *)*cache)->ob_item + hash % SETS * SET_SIZE;
+    PyObject **set = PySequence_Fast_ITEMS(*cache) + hash % SETS * SET_SIZE;
     for (PyObject **kept = set; kept < set + SET_SIZE; kept += 2) {
         if (is_route(kept[0], method, path)) {
             span->route = Py_NewRef(kept[0]);

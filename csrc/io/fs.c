@@ -98,9 +98,11 @@ void pnl_fs_release(pnl_job *base)
 
 int pnl_fs_path_set(pnl_fs_path *path, PyObject *value, const char *argument)
 {
-    if (!PyUnicode_Check(value) && !PyBytes_Check(value) &&
-        !PyObject_HasAttrString((PyObject *)Py_TYPE(value), "__fspath__"))
-        return pnl_raise_type(argument, "a str, bytes or os.PathLike", value);
+    int fits = PyUnicode_Check(value) || PyBytes_Check(value)
+                   ? 1
+                   : pnl_has_attribute_named((PyObject *)Py_TYPE(value), "__fspath__");
+    if (fits <= 0)
+        return fits < 0 ? -1 : pnl_raise_type(argument, "a str, bytes or os.PathLike", value);
     if ((path->given = PyOS_FSPath(value)) == NULL)
         return -1;
     path->bytes = PyBytes_Check(path->given) ? Py_NewRef(path->given)

@@ -124,6 +124,15 @@ static PyObject *copy_environment(void)
     return copy;
 }
 
+/* putenv() frees the array, and Python takes no lock for it. */
+static PyObject *hold_still_and_copy(void)
+{
+    pnl_world_stop();
+    PyObject *copy = copy_environment();
+    pnl_world_start();
+    return copy;
+}
+
 static int read_descriptors(pnl_launch *launch, PyObject *tuple)
 {
     launch->descriptor_count = (int)Py_MIN(PyTuple_GET_SIZE(tuple), INT_MAX);
@@ -160,7 +169,7 @@ static PyObject *process_start(PyObject *module, PyObject *args)
         return NULL;
     launch.detached = detached;
     launch.directory = *launch.directory ? launch.directory : NULL;
-    environment = environment == Py_None ? copy_environment() : PySequence_Tuple(environment);
+    environment = environment == Py_None ? hold_still_and_copy() : PySequence_Tuple(environment);
     pnl_state *state = pnl_state_of(module);
     pnl_loop *loop = NULL;
     process *self = NULL;

@@ -10,9 +10,16 @@ static bool is_shared(pnl_aio_handle *self)
     return is_weakly_held((PyObject *)self) || !pnl_is_unique(self);
 }
 
+/* Every caller does, but another thread's call_soon_threadsafe(). */
+#if PNL_HAS_GIL
+#define holds_lock(loop) true
+#else
+#define holds_lock(loop) (pnl_innermost_mutex() == &(loop)->core.lock)
+#endif
+
 static pnl_aio_handle *allocate(pnl_aio_loop *loop, PyTypeObject *type)
 {
-    pnl_aio_handle *self = type == loop->core.state->types.AsyncioHandle && pnl_aio_is_home(loop)
+    pnl_aio_handle *self = type == loop->core.state->types.AsyncioHandle && holds_lock(loop)
                                ? pnl_spares_take(&loop->core.spare_ready)
                                : NULL;
     if (self == NULL && (self = PyObject_GC_New(pnl_aio_handle, type)) != NULL)
@@ -216,7 +223,7 @@ static bool has_slots(PyObject *base, const PyMemberDef *slots)
     for (; slots->name != NULL; slots++) {
         PyObject *slot = PyObject_GetAttrString(base, slots->name);
         bool agrees = slot != NULL && Py_IS_TYPE(slot, &PyMemberDescr_Type) &&
-                      ((PyMemberDescrObject *)slot)->d_member->offset == slots->offset;
+                      pnl_member_offset(slot) == slots->offset;
         Py_XDECREF(slot);
         if (!agrees)
             return false;

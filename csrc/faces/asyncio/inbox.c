@@ -3,8 +3,6 @@
 
 #if !PNL_HAS_GIL
 
-#include <sys/eventfd.h>
-
 /* False if the loop has closed, or with an exception set. */
 static bool push(pnl_aio_loop *loop, PyObject *handle)
 {
@@ -14,7 +12,7 @@ static bool push(pnl_aio_loop *loop, PyObject *handle)
     if (slot != NULL) {
         *slot = Py_NewRef(handle);
         if (!atomic_exchange(&inbox->filled, true) && !pnl_loop_inherited(&loop->core))
-            eventfd_write(loop->bell, 1);
+            pnl_poll_set_ring(&loop->set);
     }
     PyMutex_Unlock(&inbox->lock);
     return slot != NULL;

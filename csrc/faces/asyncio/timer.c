@@ -112,6 +112,12 @@ static PyObject *timer_cancel(timer_handle *self, PyObject *Py_UNUSED(ignored))
     return pnl_aio_handle_cancel(&self->handle, NULL);
 }
 
+static int timer_traverse(timer_handle *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->when); /* call_at() keeps whatever it was given */
+    return pnl_aio_handle_traverse(&self->handle, visit, arg);
+}
+
 static int timer_clear(timer_handle *self)
 {
     Py_CLEAR(self->scheduled);
@@ -127,7 +133,7 @@ static PyMethodDef methods[] = {
 
 static PyType_Slot slots[] = {
     {Py_tp_dealloc, pnl_object_dealloc},
-    {Py_tp_traverse, pnl_aio_handle_traverse},
+    {Py_tp_traverse, timer_traverse},
     {Py_tp_clear, timer_clear},
     {Py_tp_methods, methods},
     {Py_tp_getset, pnl_aio_handle_properties},

@@ -11,6 +11,9 @@ int pnl_express_send_setup(pnl_state *state)
     state->body_fields =
         Py_BuildValue("(ssssssss)", "Content-Type", "content-type", "Content-Length",
                       "content-length", "ETag", "etag", "Transfer-Encoding", "transfer-encoding");
+    /* Without a GIL that makes them immortal, so that no two threads write to their counts. */
+    for (Py_ssize_t i = 0; state->body_fields && i < PyTuple_GET_SIZE(state->body_fields); i++)
+        PyUnicode_InternInPlace(&PyTuple_GET_ITEM(state->body_fields, i));
     return state->body_fields ? 0 : -1;
 }
 

@@ -1,4 +1,5 @@
 /* What next() does: it finds the handler whose turn it is, and calls it. */
+#include "base/import.h"
 #include "faces/node/express_walk.h"
 
 #include "core/trace.h"
@@ -110,8 +111,8 @@ static int open_layer(pnl_walk *self, PyObject *layer, PyObject *params, PyObjec
         return -1;
     PyObject *handlers = PyTuple_GET_ITEM(layer, 2);
     if (self->table->has_params)
-        handlers = PyObject_CallMethod((PyObject *)self->table, "_prepare_params", "OOOO", self,
-                                       self->outer_params, params, handlers);
+        handlers = pnl_call_method(self->table, NAME(self, _prepare_params), "OOOO", self,
+                                   self->outer_params, params, handlers);
     else
         Py_INCREF(handlers);
     if (handlers == NULL)
@@ -176,8 +177,8 @@ static outcome call_handler(pnl_walk *self, PyObject *handler, Py_ssize_t count,
     pnl_span_end(&span);
     if (pnl_given(result) && result != (PyObject *)self->response &&
         !Py_IS_TYPE(result, self->table->state->types.Downstream))
-        Py_SETREF(result, PyObject_CallMethod((PyObject *)self->table, "_handler_returned", "OOOn",
-                                              self, handler, result, number));
+        Py_SETREF(result, pnl_call_method(self->table, NAME(self, _handler_returned), "OOOn", self,
+                                          handler, result, number));
     return pnl_discard(result) < 0 ? FAILED : HANDED_OVER;
 }
 

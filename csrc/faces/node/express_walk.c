@@ -1,5 +1,6 @@
 /* The `next` that handlers are passed, and what calling it returns. */
 #include "faces/node/express_walk.h"
+#include "base/import.h"
 
 /* Past this many nested calls of next(), the stack unwinds before the walk goes on. */
 #define DEPTH_LIMIT 32
@@ -22,7 +23,8 @@ static int proceed(pnl_loop *loop, PyObject *target, PyObject *signal)
     int status = pnl_walk_advance(self, signal);
     if (--root->depth > 0 || status < 0 || !pnl_given(root->progress))
         return status;
-    return pnl_discard(PyObject_CallMethod(root->progress, "wake", "O", root));
+    return pnl_discard(
+        PyObject_CallMethodOneArg(root->progress, loop->state->names.wake, (PyObject *)root));
 }
 
 /* Surplus arguments are dropped, so that it can be an error-first callback. */
@@ -190,8 +192,9 @@ static PyType_Spec walk_spec = {
 
 static PyObject *downstream_await(downstream *self)
 {
-    return PyObject_CallMethod((PyObject *)self->root->table, "_await_downstream", "On", self->root,
-                               self->calls);
+    pnl_route_table *table = self->root->table;
+    return pnl_call_method(table, table->state->names._await_downstream, "On", self->root,
+                           self->calls);
 }
 
 static int downstream_traverse(downstream *self, visitproc visit, void *arg)

@@ -185,7 +185,9 @@ int pnl_fs_take_gid(pnl_fs_job *job, PyObject *value, const char *name)
 
 static int parse_time(PyObject *value, const char *name, struct timespec *time)
 {
-    bool is_date = PyObject_HasAttrString(value, "timestamp");
+    int is_date = pnl_has_attribute_named(value, "timestamp");
+    if (is_date < 0)
+        return -1;
     if (!is_date && !PyFloat_Check(value) && !PyLong_Check(value))
         return pnl_raise_type(name, "a datetime or a number of seconds", value);
     PyObject *number = is_date ? PyObject_CallMethod(value, "timestamp", NULL) : Py_NewRef(value);

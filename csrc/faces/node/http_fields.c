@@ -215,8 +215,9 @@ int pnl_pairs_visit(PyObject *headers, pnl_pair_visitor visit, void *target)
         return 0;
     }
     bool is_list = PyList_Check(headers) || PyTuple_Check(headers);
-    if (!is_list && !PyObject_HasAttrString(headers, "items"))
-        return pnl_raise_type("headers", "a mapping or a list", headers);
+    int fits = is_list ? 1 : pnl_has_attribute_named(headers, "items");
+    if (fits <= 0)
+        return fits < 0 ? -1 : pnl_raise_type("headers", "a mapping or a list", headers);
     PyObject *list = is_list ? Py_NewRef(headers) : PyMapping_Items(headers);
     PyObject *items = list ? PySequence_Tuple(list) : NULL;
     int status = items ? visit_items(items, visit, target) : -1;

@@ -85,9 +85,8 @@ static int end_write_raised(output *self)
         Py_DECREF(error);
         return -1;
     }
-    PyObject *number = PyObject_TypeCheck(error, (PyTypeObject *)PyExc_OSError)
-                           ? ((PyOSErrorObject *)error)->myerrno
-                           : NULL;
+    PyObject *number =
+        PyObject_TypeCheck(error, (PyTypeObject *)PyExc_OSError) ? pnl_errno_of(error) : NULL;
     int overflow;
     long code = number && PyLong_Check(number) ? PyLong_AsLongAndOverflow(number, &overflow) : 0;
     self->failure = code > 0 && code < SHRT_MAX ? (int)code : 0;
