@@ -59,6 +59,9 @@ def _tell(fields: tuple[Any, ...]) -> None:
 def _leave_collector() -> None:
     with contextlib.suppress(ValueError):  # the program may have cleared the list
         gc.callbacks.remove(_native.watchdog_collection)
+    if _native.watchdog_collection not in gc.callbacks:
+        # A finaliser may be what leaves, and that collection would seem to go on for ever.
+        _native.watchdog_collection("stop", {})
 
 
 def _apply() -> None:

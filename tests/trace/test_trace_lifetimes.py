@@ -28,6 +28,7 @@ def test_a_recording_that_nobody_holds_stops():
     node.set_timeout(function, 1)
     del function
     node.run()
+    gc.collect()  # without a GIL, nothing else frees code
     assert ended
 
 
@@ -38,6 +39,7 @@ def test_what_a_full_ring_lets_go_of_may_stop_it():
     del function
     node.set_timeout(globals, 2)
     node.run()
+    gc.collect()  # without a GIL, nothing else frees code
     assert not held
 
 
@@ -78,6 +80,31 @@ def test_an_ended_watch_leaves_the_collector_alone():
     thread.join()
     gc.collect()
     assert gc.callbacks == before
+
+
+def test_a_watch_that_a_collection_ends_does_not_make_later_stalls_the_collectors():
+    def abandon():
+        cycle = [trace.watch()]
+        cycle.append(cycle)
+
+    def spin():
+        end = time.monotonic() + 0.15
+        while time.monotonic() < end:
+            pass
+
+    thread = threading.Thread(target=abandon)
+    gc.disable()
+    try:
+        thread.start()
+        thread.join()
+        gc.collect()
+        with trace.watch(50, lambda: None) as watch:
+            node.set_immediate(spin)
+            node.run()
+    finally:
+        gc.enable()
+    assert watch.stalls
+    assert "collector" not in [stall.cause for stall in watch.stalls]
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs /proc")
