@@ -54,7 +54,8 @@ def write_launcher(path, kind, extension, reports):
     variables = {
         **{name: f"{options}:log_path={reports}/{kind}" for name, options in OPTIONS.items()},
         "LD_PRELOAD": ":".join(map(find_runtime, RUNTIMES[kind])),
-        "PYTHONMALLOC": "malloc",  # or an object's memory would be Python's to reuse unseen
+        # Or an object's memory would be Python's to reuse unseen. Without a GIL there is no choice.
+        "PYTHONMALLOC": "mimalloc" if sysconfig.get_config_var("Py_GIL_DISABLED") else "malloc",
         "PYNODELOOP_SANITIZED_BUILD": extension,
         "PYNODELOOP_SANITIZED_PYTHON": path,
     }

@@ -1,9 +1,7 @@
 """asyncio's sockets and callbacks beside the rest: Node-style work, hosts, watches, fake clocks."""
 
 import asyncio
-import os
 import socket
-import sysconfig
 import time
 
 import pytest
@@ -165,5 +163,4 @@ def test_threads_queue_callbacks_with_or_without_a_gil(run_script):
 
         pynodeloop.run(main())
     """
-    gil = {"PYTHON_GIL": "0"} if sysconfig.get_config_var("Py_GIL_DISABLED") else {}
-    assert run_script(source, command=False, env=os.environ | gil).stdout == "True\n"
+    assert run_script(source, command=False).stdout == "True\n"

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 from fault_programs import PROGRAMS
+from sanitizers import FREE_THREADED
 
 DRIVER = Path(__file__).with_name("fault_allocations.py")
+# A free-threaded Python has only its own, so there the libraries' allocations are what fails.
+ALLOCATOR = {} if FREE_THREADED else {"PYTHONMALLOC": "malloc"}
 # These allocate thousands of times.
 STRIDES = {"secure": 97, "secure_web": 97, "tracing": 97}
 
@@ -18,7 +21,7 @@ def test_a_failed_allocation_is_an_error_and_the_next_attempt_works(name, preloa
     stride = os.environ.get("PYNODELOOP_FAULT_STRIDE") or str(STRIDES.get(name, 3))
     result = subprocess.run(
         [sys.executable, DRIVER, name, "1", stride],
-        env=preloading("failing_malloc") | {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"},
+        env=preloading("failing_malloc") | ALLOCATOR | {"PYTHONHASHSEED": "0"},
         capture_output=True,
         text=True,
     )

@@ -334,10 +334,14 @@ async def test_close_waits_for_operations_in_flight(open_files):
     assert order == [b"late", "closed"]
 
 
-async def test_a_dropped_handle_warns_and_closes():
-    with pytest.warns(ResourceWarning, match="unclosed <FileHandle 'a'"):  # noqa: PT031
+def test_a_dropped_handle_warns_and_closes():
+    async def drop():
         await fs.open("a", "w")
         await node.sleep()
+
+    # Outside the task: on a free-threaded Python, each context has its own filters.
+    with pytest.warns(ResourceWarning, match="unclosed <FileHandle 'a'"):
+        node.run(drop())
 
 
 async def test_a_handle_belongs_to_its_thread():

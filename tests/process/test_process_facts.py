@@ -11,6 +11,7 @@ import time
 
 import pytest
 from programs import outcome
+from sanitizers import FREE_THREADED
 
 import pynodeloop as node
 from pynodeloop import net, process, threadpool
@@ -93,7 +94,8 @@ def test_memory_usage():
     block = b"x" * 2**26
     after = process.memory_usage()
     assert after.heap_used <= after.rss <= after.peak_rss
-    for field in "rss", "heap_used", "heap_total":
+    # A free-threaded Python's allocator has reserved its address space in advance.
+    for field in "rss", "heap_used", *([] if FREE_THREADED else ["heap_total"]):
         assert getattr(after, field) - getattr(before, field) == pytest.approx(len(block), rel=0.1)
 
 

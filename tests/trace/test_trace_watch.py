@@ -272,10 +272,10 @@ def test_a_busy_and_healthy_server_has_none():
     async def main():
         async with await http.create_server(answer).listen(0, "127.0.0.1") as server:
             url = f"http://127.0.0.1:{server.address().port}/"
+            before = trace.metrics()
             load = await asyncio.create_subprocess_exec(
                 *f"ab -q -k -c 100 -n 400 {url}".split(), stdout=subprocess.DEVNULL
             )
-            before = trace.metrics()
             with trace.watch(250) as watch:
                 assert await load.wait() == 0
             return watch.stalls, trace.metrics(before)
