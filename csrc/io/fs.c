@@ -4,6 +4,8 @@
 #include "core/pool.h"
 #include "io/fs_file.h"
 
+#define LOOKUPS_PER_TURN 8
+
 static const pnl_fs_operation *operation_of(const pnl_job *job)
 {
     return (const pnl_fs_operation *)job->kind;
@@ -19,6 +21,17 @@ pnl_fs_job *pnl_fs_job_new(pnl_loop *loop, const pnl_fs_operation *operation)
     return job;
 }
 
+/* A shortcut by path takes more system calls than the pool does, to be sure that none can block.
+   That beats waking a thread for a few jobs, but a crowd shares one wake-up. */
+static bool is_crowded_out(const pnl_fs_job *job)
+{
+    static _Thread_local uint32_t turn, lookups;
+    if (turn != job->job.loop->turn)
+        lookups = 0;
+    turn = job->job.loop->turn;
+    return job->fd < 0 && ++lookups > LOOKUPS_PER_TURN;
+}
+
 int pnl_fs_submit(pnl_fs_job *job)
 {
     const pnl_fs_operation *operation = operation_of(&job->job);
@@ -27,8 +40,10 @@ int pnl_fs_submit(pnl_fs_job *job)
         return 0;
     }
     if (operation->shortcut != NULL && !job->job.finished && job->job.loop->open &&
-        pnl_pool_is_fair())
-        job->job.finished = operation->shortcut(job);
+        pnl_pool_is_fair()) {
+        job->crowded_out = is_crowded_out(job);
+        job->job.finished = !job->crowded_out && operation->shortcut(job);
+    }
     return pnl_job_submit(&job->job);
 }
 

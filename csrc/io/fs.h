@@ -38,6 +38,7 @@ typedef struct {
     void *memory; /* from malloc */
     uv_stat_t stat;
     int stage;
+    bool crowded_out; /* its shortcut was not tried, so it has no mount to learn for the next */
 
     int error; /* an errno */
     const char *syscall;

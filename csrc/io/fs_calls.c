@@ -41,7 +41,8 @@ static bool keep_stat(pnl_fs_job *job, uv_fs_t *request, int status, bool follow
     uv_fs_req_cleanup(request);
     if (status < 0)
         return pnl_fs_fail(job, -status, job->job.kind->name);
-    pnl_fs_cache_learn(job->fd, PATH, follow);
+    if (!job->crowded_out)
+        pnl_fs_cache_learn(job->fd, PATH, follow);
     return false;
 }
 

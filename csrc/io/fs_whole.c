@@ -44,7 +44,8 @@ static bool measure(pnl_fs_job *job)
     job->stat.st_size = S_ISREG(file.st_mode) ? (uint64_t)file.st_size : 0;
     if (job->stat.st_size > PY_SSIZE_T_MAX || !reserve_on_pool(job, job->stat.st_size))
         return pnl_fs_fail(job, ENOMEM, "read");
-    pnl_fs_cache_learn(job->fd, NULL, true);
+    if (!job->crowded_out)
+        pnl_fs_cache_learn(job->fd, NULL, true);
     return go_to(job, TRANSFER);
 }
 

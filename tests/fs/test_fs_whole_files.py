@@ -73,6 +73,14 @@ async def test_an_empty_file_skips_the_pool_and_a_missing_one_may_appear(pool_jo
     assert (await fs.stat("absent")).size == 4
 
 
+async def test_a_crowd_of_cached_reads_is_shared_with_the_pool(pool_jobs):
+    names = [str(number) for number in range(50)]
+    for name in names:
+        Path(name).write_text(name)
+    assert await node.Promise.all([fs.read_file(name, "utf8") for name in names]) == names
+    assert 0 < pool_jobs() < len(names)
+
+
 @pytest.mark.parametrize("kept", [0, 64 * KIB])
 async def test_a_file_that_is_not_wholly_cached_is_read_whole(kept):
     data = random.Random(1).randbytes(200 * KIB)
