@@ -12,10 +12,18 @@ enum {
     BATCH_CELLS = 1024,
 };
 
-/* What Salsa20 works on. One of scrypt's blocks is 2r of these. */
-typedef struct {
+typedef uint32_t row __attribute__((vector_size(16)));
+
+/* What Salsa20 works on. One of scrypt's blocks is 2r of these. While it is mixed, a row holds one
+ * of its diagonals, so that each step of a round is the same in all four lanes. */
+typedef union {
     uint32_t words[CELL_WORDS];
+    row rows[4];
 } cell;
+
+/* Which of Salsa20's words is kept in this place. */
+#define WORD_AT(place) ((place) * 5 % CELL_WORDS)
+enum { PLACE_OF_WORD_1 = 13 };
 
 typedef struct {
     size_t cost, block_cells;
@@ -47,52 +55,43 @@ size_t pnl_scrypt_memory(const pnl_scrypt_params *params)
     return size;
 }
 
-static inline uint32_t rotate(uint32_t word, unsigned bits)
+#define TURN(x, by) ((row){(x)[(by) % 4], (x)[((by) + 1) % 4], (x)[((by) + 2) % 4], (x)[((by) + 3) % 4]})
+
+static inline row rotate(row words, unsigned bits)
 {
-    return word << bits | word >> (32 - bits);
+    return words << bits ^ words >> (32 - bits);
 }
 
-static inline void quarter_round(uint32_t *x, unsigned a, unsigned b, unsigned c, unsigned d)
+/* x = Salsa20/8(x ^ in) */
+static inline void salsa(cell *x, const cell *in)
 {
-    x[b] ^= rotate(x[a] + x[d], 7);
-    x[c] ^= rotate(x[b] + x[a], 9);
-    x[d] ^= rotate(x[c] + x[b], 13);
-    x[a] ^= rotate(x[d] + x[c], 18);
-}
-
-/* out = Salsa20/8(left ^ right) */
-static void salsa(cell *restrict out, const cell *left, const cell *right)
-{
-    uint32_t x[CELL_WORDS];
-
-#pragma GCC unroll 16
-    for (unsigned i = 0; i < CELL_WORDS; i++)
-        out->words[i] = x[i] = left->words[i] ^ right->words[i];
 #pragma GCC unroll 4
-    for (unsigned i = 0; i < 4; i++) {
-        quarter_round(x, 0, 4, 8, 12);
-        quarter_round(x, 5, 9, 13, 1);
-        quarter_round(x, 10, 14, 2, 6);
-        quarter_round(x, 15, 3, 7, 11);
-        quarter_round(x, 0, 1, 2, 3);
-        quarter_round(x, 5, 6, 7, 4);
-        quarter_round(x, 10, 11, 8, 9);
-        quarter_round(x, 15, 12, 13, 14);
+    for (unsigned i = 0; i < 4; i++)
+        x->rows[i] ^= in->rows[i];
+    row a = x->rows[0], b = x->rows[1], c = x->rows[2], d = x->rows[3];
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < 8; i++) {
+        b ^= rotate(a + d, 7);
+        c ^= rotate(b + a, 9);
+        d ^= rotate(c + b, 13);
+        a ^= rotate(d + c, 18);
+        /* Columns and rows take turns. */
+        row next_b = TURN(d, 1);
+        d = TURN(b, 3);
+        c = TURN(c, 2);
+        b = next_b;
     }
-#pragma GCC unroll 16
-    for (unsigned i = 0; i < CELL_WORDS; i++)
-        out->words[i] += x[i];
+    *x = (cell){.rows = {x->rows[0] + a, x->rows[1] + b, x->rows[2] + c, x->rows[3] + d}};
 }
 
 /* scryptBlockMix, section 4. False if it was told to stop. */
 static bool mix_block(mixer *self, cell *out, const cell *in)
 {
-    const cell *previous = &in[self->block_cells - 1];
+    cell x = in[self->block_cells - 1];
 
     for (size_t i = 0; i < self->block_cells; i++) {
-        cell *next = &out[i / 2 + i % 2 * (self->block_cells / 2)];
-        salsa(next, previous, &in[i]);
-        previous = next;
+        salsa(&x, &in[i]);
+        out[i / 2 + i % 2 * (self->block_cells / 2)] = x;
         if (++self->unwatched_cells % BATCH_CELLS == 0 && pnl_crypto_should_stop(self->watch))
             return false;
     }
@@ -106,19 +105,28 @@ static void xor_cells(cell *restrict target, const cell *restrict source, size_t
             target[i].words[j] ^= source[i].words[j];
 }
 
-/* Copies between little-endian words and the host's, in either direction. */
-static void copy_little_endian(cell *target, const cell *source, size_t count)
+static uint32_t little_endian(uint32_t word)
 {
-    memcpy(target, source, count * sizeof(cell));
-    if (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
-        for (size_t i = 0; i < count; i++)
-            for (unsigned j = 0; j < CELL_WORDS; j++)
-                target[i].words[j] = __builtin_bswap32(target[i].words[j]);
+    return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_bswap32(word) : word;
+}
+
+static void copy_to_diagonals(cell *target, const cell *source, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (unsigned j = 0; j < CELL_WORDS; j++)
+            target[i].words[j] = little_endian(source[i].words[WORD_AT(j)]);
+}
+
+static void copy_from_diagonals(cell *target, const cell *source, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (unsigned j = 0; j < CELL_WORDS; j++)
+            target[i].words[WORD_AT(j)] = little_endian(source[i].words[j]);
 }
 
 static bool fill_table(mixer *self, const cell *block)
 {
-    copy_little_endian(self->table, block, self->block_cells);
+    copy_to_diagonals(self->table, block, self->block_cells);
     for (size_t i = 1; i <= self->cost; i++) {
         /* The last block lands in work[0], which follows the table. */
         cell *next = self->table + i * self->block_cells;
@@ -138,12 +146,12 @@ static bool mix_with_table(mixer *self, cell *block)
     for (size_t i = 0; i < self->cost; i++) {
         cell *current = self->work[i % 2];
         const uint32_t *last = current[self->block_cells - 1].words;
-        size_t index = ((uint64_t)last[1] << 32 | last[0]) & (self->cost - 1);
+        size_t index = ((uint64_t)last[PLACE_OF_WORD_1] << 32 | last[0]) & (self->cost - 1);
         xor_cells(current, self->table + index * self->block_cells, self->block_cells);
         if (!mix_block(self, self->work[(i + 1) % 2], current))
             return false;
     }
-    copy_little_endian(block, self->work[0], self->block_cells);
+    copy_from_diagonals(block, self->work[0], self->block_cells);
     return true;
 }
 
@@ -181,12 +189,14 @@ pnl_crypto_status pnl_scrypt_derive(const pnl_scrypt_params *params, const pnl_k
                                     pnl_crypto_watch *watch)
 {
     size_t size = pnl_scrypt_memory(params);
-    cell *memory = size == SIZE_MAX ? NULL : aligned_alloc(sizeof(cell), size);
+    /* Not aligned_alloc, for which glibc maps fresh pages every time. */
+    char *memory = size > SIZE_MAX - sizeof(cell) ? NULL : malloc(size + sizeof(cell));
 
     if (memory == NULL)
         return PNL_CRYPTO_NO_MEMORY;
     pnl_prefer_huge_pages(memory, size);
-    pnl_crypto_status status = derive(params, buffers, watch, memory);
+    cell *aligned = (cell *)(memory + -(uintptr_t)memory % sizeof(cell));
+    pnl_crypto_status status = derive(params, buffers, watch, aligned);
     free(memory);
     return status;
 }

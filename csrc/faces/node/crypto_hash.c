@@ -203,11 +203,17 @@ static PyObject *result_of(hash *self)
 /* Writes `size` bytes as ASCII, and returns the length of that. */
 typedef int (*speller)(unsigned char *text, const unsigned char *data, int size);
 
-static int spell_hex(unsigned char *text, const unsigned char *data, int size)
+static unsigned char hex_digit(unsigned char value)
 {
-    for (int i = 0; i < size; i++) {
-        *text++ = "0123456789abcdef"[data[i] >> 4];
-        *text++ = "0123456789abcdef"[data[i] & 15];
+    return value + (value < 10 ? '0' : 'a' - 10);
+}
+
+/* Without a table, so that the compiler can vectorise it. */
+static int spell_hex(unsigned char *restrict text, const unsigned char *restrict data, int size)
+{
+    for (size_t i = 0; i < (size_t)size; i++) {
+        text[2 * i] = hex_digit(data[i] >> 4);
+        text[2 * i + 1] = hex_digit(data[i] & 15);
     }
     return size * 2;
 }
