@@ -6,6 +6,7 @@ from functools import partial
 from benchmarks import servers, workloads
 from benchmarks.asgi_cases import ASGI_CASES
 from benchmarks.asyncio_cases import ASYNCIO_CASES
+from benchmarks.call_cases import AT_THE_FLOOR, CALL_CASES, bare_c
 from benchmarks.child_cases import CHILD_CASES
 from benchmarks.client_cases import CLIENT_CASES
 from benchmarks.cluster_cases import CLUSTER_CASES
@@ -16,7 +17,7 @@ from benchmarks.latency_cases import LATENCY_CASES
 from benchmarks.launch import bun, libuv, node, ours, python
 from benchmarks.load_cases import LOAD_CASES
 from benchmarks.manager_cases import MANAGER_CASES
-from benchmarks.model import FLOOR, Baseline, Case, Peer
+from benchmarks.model import FLOOR, KERNEL, OPENSSL, V8, Baseline, Case, Peer
 from benchmarks.network_cases import NETWORK_CASES
 from benchmarks.report import FLOOR_MARGIN, AtMost, Faster, WithinFactor, WithinMargin
 from benchmarks.start_cases import START_CASES
@@ -33,6 +34,9 @@ TWICE = Faster(2)
 
 BARE_CALL = Baseline("a bare Python call", python("bare_call.py", "call"), WithinMargin(100e-9))
 BARE_CALL_AND_STREAM = Baseline(BARE_CALL.name, BARE_CALL.program, WithinMargin(300e-9))
+BARE_BLOCKS = Baseline(
+    "OpenSSL on as many blocks", python("bare_blocks.py", "hash_blocks", "sha512"), AT_THE_FLOOR
+)
 PYEE = Peer("pyee", python("pyee_emit.py", "emit"))
 AIOFILES = Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"))
 UVICORN = Peer("uvicorn", python("uvicorn_hello.py"))
@@ -61,13 +65,15 @@ def workload(name, title, program, target=None, *peers, batch=100_000, remains="
 
 def file(name, title, function, size, target=None, *peers):
     batch = min(1000, 64 * MIB // size)
-    return workload(name, title, f"files {function}", target, *peers, batch=batch, file_size=size)
+    options = {"batch": batch, "file_size": size, "remains": KERNEL}
+    return workload(name, title, f"files {function}", target, *peers, **options)
 
 
-def pbkdf2(name, length, digest, target=None):
+def pbkdf2(name, length, digest, target=None, *peers, **options):
     key = hashlib.pbkdf2_hmac(digest, b"a", b"b", 100_000, 16)  # longer keys start the same
     title = f'`pbkdf2("a", "b", 100000, {length}, "{digest}")`'
-    return workload(name, title, f"hashes pbkdf2 {length} {digest} {key.hex()}", target, batch=1)
+    program = f"hashes pbkdf2 {length} {digest} {key.hex()}"
+    return workload(name, title, program, target, *peers, batch=1, **options)
 
 
 # fmt: off
@@ -80,7 +86,7 @@ CASES = [
            servers.cpu_per_request, None, floor(), UVICORN, handler="async"),
 
     pbkdf2("pbkdf2_sha512", 512, "sha512", TWICE),
-    pbkdf2("pbkdf2_sha512_block", 64, "sha512"),
+    pbkdf2("pbkdf2_sha512_block", 64, "sha512", None, BARE_BLOCKS, remains=OPENSSL),
     pbkdf2("pbkdf2_sha256_block", 32, "sha256"),
 
     # Node's cost depends on how many are pending, through its collector, so several sizes stand.
@@ -109,14 +115,16 @@ CASES = [
              "scheduling emit", None, BARE_CALL, PYEE),
 
     workload("stream_transform", "a 16-byte chunk through a `Transform` that calls `done`",
-             "streams transform", None, BARE_CALL_AND_STREAM),
+             "streams transform", None, BARE_CALL_AND_STREAM, remains=V8),
     workload("stream_transform_returning", "the same, by a function that returns the chunk",
-             "streams transform_returning"),
-    workload("stream_pass_through", "the same, through a `PassThrough`", "streams pass_through"),
-    workload("stream_from", "a chunk of `Readable.from_` an iterator", "streams from_iterator"),
+             "streams transform_returning", remains=V8),
+    workload("stream_pass_through", "the same, through a `PassThrough`",
+             "streams pass_through", remains=V8),
+    workload("stream_from", "a chunk of `Readable.from_` an iterator",
+             "streams from_iterator", remains=V8),
     workload("stream_from_async", "the same, of an async generator",
-             "streams from_async_generator"),
-    workload("stream_iterate", "a chunk by `async for`", "streams iterate"),
+             "streams from_async_generator", remains=V8),
+    workload("stream_iterate", "a chunk by `async for`", "streams iterate", remains=V8),
 
     file("read_4k_callback", "`read_file` of 4 KiB, one after another",
          "read_callback", 4 * KIB, TWICE),
@@ -125,11 +133,14 @@ CASES = [
     file("read_8m_callback", "`read_file` of 8 MiB, one after another", "read_callback", 8 * MIB),
     file("read_8m_promise", "the same, by `then`", "read_promise", 8 * MIB),
     file("read_8m_await", "the same, by `await`", "read_await", 8 * MIB, None, AIOFILES),
-    file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB),
-    file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB),
+    file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB,
+         None, bare_c("write_file", AT_THE_FLOOR)),
+    file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB,
+         None, bare_c("write_file", AT_THE_FLOOR)),
 
     *GUEST_CASES,
     *FS_CASES,
+    *CALL_CASES,
     *STDIO_CASES,
     *TEXT_CASES,
     *CHILD_CASES,

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.launch import node, ours, python
-from benchmarks.model import QUICK, Case, Peer
+from benchmarks.model import KERNEL, QUICK, Case, Peer
 from benchmarks.report import Faster
 
 MIB = 2**20
+AWAITED = f"{KERNEL}, and a step of asyncio's Task"
 DRAIN = Path(__file__).parent / "programs" / "python" / "drain.py"
 
 
@@ -23,20 +24,20 @@ def per_gibibyte(command, effort, *, size=1024 * MIB):
         yield from workloads.self_timed(command, effort, directory, 1, "cpu")
 
 
-def case(name, title, measure, *peers):
+def case(name, title, measure, *peers, remains=KERNEL):
     peer = Peer("Node", node("file_load.js", name), Faster(2))
-    return Case(name, title, measure, ours("file_load.py", name), [peer, *peers])
+    return Case(name, title, measure, ours("file_load.py", name), [peer, *peers], remains=remains)
 
 
-def at_once(name, title):
+def at_once(name, title, remains=KERNEL):
     measure = partial(workloads.per_operation, batch=1280, file_size=4096)
     peer = Peer("aiofiles on uvloop", python("aiofiles_load.py", name), Faster(5))
-    return case(name, title, measure, peer)
+    return case(name, title, measure, peer, remains=remains)
 
 
 FS_CASES = [
-    at_once("fs_stat", "`await stat`, 64 at a time"),
-    at_once("fs_read_file", "`await read_file` of 4 KiB, 64 at a time"),
+    at_once("fs_stat", "`await stat`, 64 at a time", AWAITED),
+    at_once("fs_read_file", "`await read_file` of 4 KiB, 64 at a time", AWAITED),
     at_once("fs_handle_read", "`await handle.read` of 4 KiB, 64 at a time"),
     case("fs_pipe_socket", "CPU for a 1 GiB file piped to a socket", per_gibibyte),
     case("fs_pipe_file", "the same, to a file", per_gibibyte),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import servers, wrk
 from benchmarks.launch import ours, output_of
-from benchmarks.model import BenchmarkError, Case, Peer
+from benchmarks.model import KERNEL, BenchmarkError, Case, Peer
 from benchmarks.report import Faster
 
 CONNECTIONS = f"-c{wrk.CONNECTIONS}"
@@ -49,7 +49,7 @@ def case(name, title, flags, wrk_flags):
         Peer("wrk", lambda: [*WRK, *wrk_flags], Faster(0.9)),
         Peer("ab", lambda: [*AB, *flags], Faster(1)),
     ]
-    return Case(name, title, cpu_per_request, lambda: [*BENCH, *flags], peers)
+    return Case(name, title, cpu_per_request, lambda: [*BENCH, *flags], peers, remains=KERNEL)
 
 
 LOAD_CASES = [

@@ -7,7 +7,7 @@ import subprocess
 from functools import partial
 
 from benchmarks.launch import PATIENCE, node, ours, start
-from benchmarks.model import QUICK, BenchmarkError, Case, Peer
+from benchmarks.model import KERNEL, QUICK, Baseline, BenchmarkError, Case, Peer, Program
 from benchmarks.report import Faster
 from benchmarks.workloads import large_file
 
@@ -40,7 +40,9 @@ def cpu_for_copy(command, effort, *, from_pipe, size=1024 * MIB):
 def case(name, title, *, from_pipe):
     peer = Peer("Node", node("copy_to_stdout.js"), Faster(2))
     measure = partial(cpu_for_copy, from_pipe=from_pipe)
-    return Case(name, title, measure, ours("copy_to_stdout.py"), [peer])
+    peers = [peer, Baseline("cat", Program("c", lambda: ["cat"]))]
+    remains = f"{KERNEL}, and start-up"
+    return Case(name, title, measure, ours("copy_to_stdout.py"), peers, floor="cat", remains=remains)
 
 
 STDIO_CASES = [

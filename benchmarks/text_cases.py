@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.launch import node, ours
-from benchmarks.model import QUICK, Case, Peer
+from benchmarks.model import OPENSSL, QUICK, V8, Case, Peer
 from benchmarks.report import Faster
 from benchmarks.workloads import self_timed
 
@@ -37,17 +37,18 @@ def per_file(command, effort, *, size, batch=1):
         yield from self_timed(command, effort, directory, batch, "cpu")
 
 
-def case(name, title, target=None, **options):
+def case(name, title, target=None, *, remains, **options):
     peer = Peer("Node", node("text.js", name), target)
-    return Case(name, title, partial(per_file, **options), ours("text.py", name), [peer])
+    measure = partial(per_file, **options)
+    return Case(name, title, measure, ours("text.py", name), [peer], remains=remains)
 
 
 TEXT_CASES = [
-    case("readline_event", 'CPU for the lines of a 100 MB file, by `"line"`', LEVEL, size=100 * MB),
-    case("readline_iterate", "the same, by `async for`", LEVEL, size=100 * MB),
-    case("zlib_gzip", "CPU for a 10 MB file through `create_gzip`", size=10 * MB),
-    case("zlib_gunzip", "the same, back through `create_gunzip`", size=10 * MB),
-    case("zlib_tiny_writes", "1 MB to `create_gzip`, in writes of 16 bytes", size=MB),
-    case("zlib_small_buffer", "`gzip` of 1,000 bytes, one after another", size=1000, batch=100),
-    case("hash_stream", "CPU for a 100 MB file through a SHA-256 stream", size=100 * MB),
+    case("readline_event", 'CPU for the lines of a 100 MB file, by `"line"`', LEVEL, size=100 * MB, remains=V8),
+    case("readline_iterate", "the same, by `async for`", LEVEL, size=100 * MB, remains=V8),
+    case("zlib_gzip", "CPU for a 10 MB file through `create_gzip`", size=10 * MB, remains="zlib"),
+    case("zlib_gunzip", "the same, back through `create_gunzip`", size=10 * MB, remains="zlib"),
+    case("zlib_tiny_writes", "1 MB to `create_gzip`, in writes of 16 bytes", size=MB, remains="zlib"),
+    case("zlib_small_buffer", "`gzip` of 1,000 bytes, one after another", size=1000, batch=100, remains="zlib"),
+    case("hash_stream", "CPU for a 100 MB file through a SHA-256 stream", size=100 * MB, remains=OPENSSL),
 ]
