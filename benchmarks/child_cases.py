@@ -19,7 +19,26 @@ def case(name, title, program, batch, clock="wall", *, remains=KERNEL):
 CHILD_CASES = [
     case("child_spawn", "`spawn` of `true` with three pipes, until it closes", "spawn", 50),
     case("child_spawn_cpu", "the same, in the parent's CPU", "spawn", 50, "cpu"),
-    case("child_message", "a small message to a forked child and back", "round_trip 16", 1000, remains=JSON),
-    case("child_message_cpu", "the same, in the parent's CPU", "round_trip 16", 1000, "cpu", remains=JSON),
-    case("child_message_8m", "the round trip of 8 MiB of text", "round_trip 8388608", 2, remains="`json`"),
+    case(
+        "child_message",
+        "a small message to a forked child and back",
+        "round_trip 16",
+        1000,
+        remains=JSON,
+    ),
+    case(
+        "child_message_cpu",
+        "the same, in the parent's CPU",
+        "round_trip 16",
+        1000,
+        "cpu",
+        remains=JSON,
+    ),
+    case(
+        "child_message_8m",
+        "the round trip of 8 MiB of text",
+        "round_trip 8388608",
+        2,
+        remains="`json`",
+    ),
 ]

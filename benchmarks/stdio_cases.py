@@ -42,7 +42,9 @@ def case(name, title, *, from_pipe):
     measure = partial(cpu_for_copy, from_pipe=from_pipe)
     peers = [peer, Baseline("cat", Program("c", lambda: ["cat"]))]
     remains = f"{KERNEL}, and start-up"
-    return Case(name, title, measure, ours("copy_to_stdout.py"), peers, floor="cat", remains=remains)
+    return Case(
+        name, title, measure, ours("copy_to_stdout.py"), peers, floor="cat", remains=remains
+    )
 
 
 STDIO_CASES = [

@@ -44,11 +44,30 @@ def case(name, title, target=None, *, remains, **options):
 
 
 TEXT_CASES = [
-    case("readline_event", 'CPU for the lines of a 100 MB file, by `"line"`', LEVEL, size=100 * MB, remains=V8),
+    case(
+        "readline_event",
+        'CPU for the lines of a 100 MB file, by `"line"`',
+        LEVEL,
+        size=100 * MB,
+        remains=V8,
+    ),
     case("readline_iterate", "the same, by `async for`", LEVEL, size=100 * MB, remains=V8),
     case("zlib_gzip", "CPU for a 10 MB file through `create_gzip`", size=10 * MB, remains="zlib"),
     case("zlib_gunzip", "the same, back through `create_gunzip`", size=10 * MB, remains="zlib"),
-    case("zlib_tiny_writes", "1 MB to `create_gzip`, in writes of 16 bytes", size=MB, remains="zlib"),
-    case("zlib_small_buffer", "`gzip` of 1,000 bytes, one after another", size=1000, batch=100, remains="zlib"),
-    case("hash_stream", "CPU for a 100 MB file through a SHA-256 stream", size=100 * MB, remains=OPENSSL),
+    case(
+        "zlib_tiny_writes", "1 MB to `create_gzip`, in writes of 16 bytes", size=MB, remains="zlib"
+    ),
+    case(
+        "zlib_small_buffer",
+        "`gzip` of 1,000 bytes, one after another",
+        size=1000,
+        batch=100,
+        remains="zlib",
+    ),
+    case(
+        "hash_stream",
+        "CPU for a 100 MB file through a SHA-256 stream",
+        size=100 * MB,
+        remains=OPENSSL,
+    ),
 ]

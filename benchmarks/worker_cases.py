@@ -27,6 +27,13 @@ WORKER_CASES = [
     job("pool_job_64k", "the same, of 64 KiB", "job 65536", 200, Faster(2)),
     job("pool_job_8m", "the same, of 8 MiB", "job 8388608", 2, Faster(2)),
     job("pool_job_queued", "a small job, of 500 queued at once", "queued_job 16", 500),
-    message("worker_message", "`post_message` of a small dict to a worker and back", 16, 1000, bare_c("round_trip"), remains="a socket between processes, and pickle"),
+    message(
+        "worker_message",
+        "`post_message` of a small dict to a worker and back",
+        16,
+        1000,
+        bare_c("round_trip"),
+        remains="a socket between processes, and pickle",
+    ),
     message("worker_message_8m", "the same, with 8 MiB of text", 8388608, 2, remains=KERNEL),
 ]

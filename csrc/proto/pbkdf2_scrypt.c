@@ -55,7 +55,8 @@ size_t pnl_scrypt_memory(const pnl_scrypt_params *params)
     return size;
 }
 
-#define TURN(x, by) ((row){(x)[(by) % 4], (x)[((by) + 1) % 4], (x)[((by) + 2) % 4], (x)[((by) + 3) % 4]})
+#define TURN(x, by)                                                                                \
+    ((row){(x)[(by) % 4], (x)[((by) + 1) % 4], (x)[((by) + 2) % 4], (x)[((by) + 3) % 4]})
 
 static inline row rotate(row words, unsigned bits)
 {

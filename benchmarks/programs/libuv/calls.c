@@ -146,9 +146,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*function)(void);
-    } functions[] = {{"read_file", read_file}, {"write_file", write_file},
-                     {"copy_file", copy_file}, {"readdir", list},
-                     {"round_trip", round_trip}, {0}};
+    } functions[] = {{"read_file", read_file}, {"write_file", write_file}, {"copy_file", copy_file},
+                     {"readdir", list},        {"round_trip", round_trip}, {0}};
     struct stat data;
     require(argc == 3 && stat("data", &data) == 0, "usage: calls FUNCTION PLAN, beside data");
     size = (size_t)data.st_size;

@@ -1,6 +1,16 @@
 import on_loop
 from call_inputs import (
-    CHUNK, HASH, HMAC, ITERATIONS, SCRYPT, SIZE, key_of, names, nothing, passwords, remove_output,
+    CHUNK,
+    HASH,
+    HMAC,
+    ITERATIONS,
+    SCRYPT,
+    SIZE,
+    key_of,
+    names,
+    nothing,
+    passwords,
+    remove_output,
 )
 
 from pynodeloop import Promise, child_process, crypto, events, fs, stream, threadpool

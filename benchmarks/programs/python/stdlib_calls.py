@@ -12,7 +12,17 @@ from pathlib import Path
 import timing
 import uvloop
 from call_inputs import (
-    CHUNK, HASH, HMAC, ITERATIONS, SCRYPT, SIZE, key_of, names, nothing, passwords, remove_output,
+    CHUNK,
+    HASH,
+    HMAC,
+    ITERATIONS,
+    SCRYPT,
+    SIZE,
+    key_of,
+    names,
+    nothing,
+    passwords,
+    remove_output,
 )
 
 
