@@ -69,7 +69,7 @@ class Session:
             self._refuse(error.status_code, self._format_refusal(error))
             return
         scope = self._scope
-        scope["asgi"]["spec_version"] = "2.4"
+        scope["asgi"]["spec_version"] = "2.5"
         scope["type"], scope["scheme"] = "websocket", scope["scheme"].replace("http", "ws")
         scope["subprotocols"] = list(self._offered)
         scope["extensions"] = {"websocket.http.response": {}}
@@ -150,7 +150,8 @@ class Session:
                 except OSError as error:
                     raise ClientDisconnected from error
         elif kind == "websocket.close":
-            self._end(403, message.get("code") or _closing.NORMAL, message.get("reason") or "")
+            reason = _closing.shorten(message.get("reason") or "")  # it "can be any string"
+            self._end(403, message.get("code") or _closing.NORMAL, reason)
         elif self._is_over():
             raise ClientDisconnected
         elif self._is_answered:
@@ -180,6 +181,8 @@ class Session:
         return _handshake.format_head(lines)[:-2] + self._config.default_fields() + b"\r\n"
 
     def _accept(self, protocol: str, lines: list[str]) -> None:
+        if protocol and any(line.lower().startswith("sec-websocket-protocol:") for line in lines):
+            raise RuntimeError("the ASGI app gave its subprotocol as a header too")
         if protocol and protocol not in self._offered:
             raise RuntimeError(f"the ASGI app chose the subprotocol {protocol!r}, not on offer")
         self._socket.write(self._format(_handshake.acceptance(self._request, protocol) + lines))

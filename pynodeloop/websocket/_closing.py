@@ -42,6 +42,11 @@ def encode(code: int | None, reason: str = "") -> bytes:
     return code.to_bytes(2) + text
 
 
+def shorten(reason: str) -> str:
+    """Cut a reason, between characters, to what a close frame holds."""
+    return str.encode(reason, errors="replace")[:_LONGEST_REASON].decode(errors="ignore")
+
+
 def decode(payload: bytes) -> tuple[int, str]:
     """Return the code and the reason of the peer's close frame, or raise `ProtocolError`."""
     if not payload:

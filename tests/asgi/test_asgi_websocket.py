@@ -98,6 +98,27 @@ async def test_a_message_past_the_limit_closes():
     assert client.close_code == (await app.ended)[0] == 1009
 
 
+@pytest.mark.parametrize(
+    ("reason", "sent"), [("a" * 123, "a" * 123), ("a" * 124, "a" * 123), ("é" * 62, "é" * 61)]
+)
+@on_loop
+async def test_a_long_reason_is_cut_and_keeps_its_code(reason, sent):
+    app = Echo(ACCEPT, {"type": "websocket.close", "code": 1008, "reason": reason})
+    async with serving(app) as site, dial(site) as client:
+        await client.wait_closed()
+    assert (client.close_code, client.close_reason) == (1008, sent)
+    assert app.scope["asgi"] == {"version": "3.0", "spec_version": "2.5"}
+
+
+@on_loop
+async def test_a_subprotocol_is_not_sent_twice(caplog):
+    app = Echo(ACCEPT | {"subprotocol": "a", "headers": [(b"sec-websocket-protocol", b"a")]})
+    async with serving(app) as site:
+        with pytest.raises(InvalidStatus, match="500"):
+            await dial(site, subprotocols=["a"])
+    assert "as a header too" in caplog.text
+
+
 @on_loop
 async def test_shutdown_tells_both_ends():
     app = Echo()

@@ -43,6 +43,15 @@ static pnl_http_span span_of(PyObject *bytes)
     return (pnl_http_span){PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes)};
 }
 
+/* The specification has a server ignore the app's Transfer-Encoding, which a proxy may pass on. */
+static int add_field(pnl_http_head *head, pnl_http_span name, pnl_http_span value)
+{
+    const pnl_http_span coding = PNL_HTTP_LITERAL("transfer-encoding");
+    if (name.size == coding.size && pnl_http_name_equals(name, coding))
+        return 0;
+    return pnl_http_head_add(head, name, value);
+}
+
 static int add_header(pnl_http_head *head, PyObject *header)
 {
     PyObject *pair = PySequence_Tuple(header);
@@ -53,7 +62,7 @@ static int add_header(pnl_http_head *head, PyObject *header)
         breach("an ASGI header must be a pair of name and value, not %.100R", header);
     else if ((name = as_bytes(Py_NewRef(PyTuple_GET_ITEM(pair, 0)), "an ASGI header's name")))
         value = as_bytes(Py_NewRef(PyTuple_GET_ITEM(pair, 1)), "an ASGI header's value");
-    int status = value ? pnl_http_head_add(head, span_of(name), span_of(value)) : -1;
+    int status = value ? add_field(head, span_of(name), span_of(value)) : -1;
     Py_XDECREF(name);
     Py_XDECREF(value);
     Py_DECREF(pair);
@@ -209,11 +218,14 @@ static int check_length(exchange *self, uint64_t total, bool more)
 
 static int write_body(exchange *self, PyObject *body, bool more)
 {
+    Py_ssize_t size = PyBytes_GET_SIZE(body);
+    /* A second end is ignored. Data is not, or a stream that forgot more_body would never end. */
+    if (self->completed && size == 0 && !more)
+        return 0;
     if (!self->started || self->completed)
         return breach("the ASGI app sent 'http.response.body' %s",
                       self->started ? "after its response had ended"
                                     : "before 'http.response.start'");
-    Py_ssize_t size = PyBytes_GET_SIZE(body);
     pnl_http_connection *connection = pnl_asgi_connection(self);
     if (connection == NULL)
         return more ? 0 : complete(self);
@@ -223,7 +235,8 @@ static int write_body(exchange *self, PyObject *body, bool more)
     bool is_first = !connection->head_sent;
     if ((is_first && send_head(self, more ? -1 : size) < 0) ||
         pnl_http_send_body(connection, &body, 1, more) < 0 ||
-        (!more && pnl_http_send_end(connection, PNL_HTTP_LITERAL("")) < 0)) {
+        (more ? pnl_wire_flush(connection->wire)
+              : pnl_http_send_end(connection, PNL_HTTP_LITERAL(""))) < 0) {
         pnl_http_cut(connection);
         return -1;
     }

@@ -106,9 +106,19 @@ static void serve(connection *self, const pnl_http_request *head, pnl_http_span 
         tell_server(self, "_reached_max_requests", PyTuple_New(0));
 }
 
+/* A scope's method is in capitals. Changing it would get "delete" past a proxy's rule on DELETE. */
+static bool has_small_letters(pnl_http_span method)
+{
+    for (size_t i = 0; i < method.size; i++) {
+        if (Py_ISLOWER(method.data[i]))
+            return true;
+    }
+    return false;
+}
+
 static void on_request(connection *self, const pnl_http_request *head, pnl_http_span rest)
 {
-    if (head->method == PNL_HTTP_CONNECT) {
+    if (head->method == PNL_HTTP_CONNECT || has_small_letters(head->method_name)) {
         pnl_http_decline(self, 501);
     } else if (head->expect == PNL_HTTP_EXPECT_UNKNOWN) {
         pnl_http_decline(self, 417);
