@@ -1,12 +1,14 @@
 """Every test runs on a fresh default loop, and fails if it leaves anything open on it."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import psutil
 import pytest
 import trustme
 from sanitizers import SANITIZED
@@ -19,6 +21,7 @@ ROOT = Path(__file__).parent.parent
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "measures_memory: skipped under `make sanitize`")
+    config.addinivalue_line("markers", "limit(*rows, mib=512): tests these rows of docs/limits.md")
     # A background job ignores these, and so would the programs that the tests send them to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
@@ -42,6 +45,18 @@ def leaves_nothing_open():
     left = list(map(str, testing.find_leaks(loop)))
     loop.close()
     assert not left, f"left open: {left}"
+
+
+@pytest.fixture(autouse=True)
+def capped_memory(request):
+    """A limit that fails must not take the machine with it. Every test has a cap on its time."""
+    mark = request.node.get_closest_marker("limit")
+    earlier = resource.getrlimit(resource.RLIMIT_DATA)
+    if mark and not SANITIZED:
+        cap = psutil.Process().memory_info().data + mark.kwargs.get("mib", 512) * 2**20
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, earlier[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, earlier)
 
 
 @pytest.fixture

@@ -103,6 +103,7 @@ def test_a_listeners_error_reaches_the_caller_and_stops_the_rest(emitter):
         emitter.emit("event")
 
 
+@pytest.mark.limit("events: listeners of one event")
 def test_too_many_listeners_warn_once(emitter):
     assert emitter.get_max_listeners() == 10
     emitter.set_max_listeners(1).on("event", print)

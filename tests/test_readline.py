@@ -100,6 +100,7 @@ def test_an_input_with_an_encoding(read):
     assert read(readline.create_interface(source)) == ["é", "b"]
 
 
+@pytest.mark.limit("readline: a line")
 @EACH_WAY
 def test_a_very_long_line_in_small_chunks(read):
     """Searching or copying it anew for each chunk would run into the test's time limit."""

@@ -72,6 +72,7 @@ def test_a_pool_thread_has_no_loop():
         node.run(threadpool.submit(node.set_timeout, print))
 
 
+@pytest.mark.limit("threadpool: threads that compute")
 @both_schedulings
 def test_size_bounds_the_jobs_and_growing_takes_effect_at_once(gate, scheduling):
     threadpool.configure(2, scheduling)

@@ -189,6 +189,7 @@ def test_a_dictionary(convert, raw):
         convert(f"inflate{raw}", packed, dictionary=b"other")
 
 
+@pytest.mark.limit("zlib: the output for a whole buffer")
 @pytest.mark.parametrize("size", [0, 1, 65536, 300_000])
 def test_max_output_length_is_exact(size):
     assert in_one_call("gunzip", gzip.compress(bytes(size)), max_output_length=size) == bytes(size)

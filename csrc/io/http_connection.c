@@ -532,6 +532,7 @@ static PyMemberDef limits[] = {
     LIMIT(timeout),
     LIMIT(max_header_size),
     LIMIT(max_requests_per_socket),
+    {"send_timeout", T_UINT, offsetof(pnl_service, send_timeout), 0, NULL},
     {0},
 };
 

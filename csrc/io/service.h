@@ -21,6 +21,7 @@ struct pnl_service {
     /* Milliseconds; 0 until a shutdown. From then on a connection is told to close with its next
        response, and is closed unasked only after it has been idle for this long. */
     unsigned grace;
+    unsigned send_timeout; /* milliseconds in which a peer takes none of its backlog; 0 for never */
     bool draining;
 };
 

@@ -225,6 +225,7 @@ PyObject *pnl_wire_address(pnl_wire *wire, bool of_peer)
 static void on_closing(pnl_handle *handle)
 {
     pnl_timer_disarm(&handle->loop->timers, &((pnl_wire *)handle)->silence);
+    pnl_timer_disarm(&handle->loop->timers, &((pnl_wire *)handle)->stall.timer);
 }
 
 static void on_closed(pnl_handle *handle)

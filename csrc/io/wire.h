@@ -56,6 +56,11 @@ typedef struct {
     uint64_t silence_limit; /* nanoseconds without traffic before `timed_out`; 0 for never */
     size_t unsent;          /* the backlog's bytes when the silence began */
     uint64_t bytes_read, bytes_written;
+    struct {
+        pnl_timer timer;
+        uint64_t queued, reached;
+        unsigned looks; /* in a row that found it at `reached` */
+    } stall;
     pnl_service *service; /* owned; the server that accepted it, or NULL */
     pnl_link in_service;
     pnl_ip_address peer; /* kept, since it cannot be asked for after a reset */

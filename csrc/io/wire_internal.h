@@ -35,6 +35,9 @@ static inline void update_activity(pnl_wire *wire)
 
 void pnl_wire_note_traffic(pnl_wire *wire);
 
+/* A write of `size` bytes has joined the backlog. The first starts the service's `send_timeout`. */
+void pnl_wire_note_queued(pnl_wire *wire, size_t size);
+
 /* Sends what TLS has produced, and closes the wire if TLS has failed. -1 only for memory. */
 int pnl_wire_send_ciphertext(pnl_wire *wire);
 

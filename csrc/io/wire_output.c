@@ -68,7 +68,8 @@ static void on_written(uv_write_t *uv, int status)
     pnl_loop *loop = wire->handle.loop;
     pnl_loop_attach(loop);
     free_write((queued_write *)uv);
-    wire->backlog--;
+    if (--wire->backlog == 0)
+        pnl_timer_disarm(&loop->timers, &wire->stall.timer);
     update_activity(wire);
     if (status < 0)
         pnl_wire_fail(wire, -status, "write");
@@ -86,6 +87,7 @@ static int queue_write(pnl_wire *wire, uv_buf_t *buffers, PyObject **owners, siz
         PyErr_NoMemory();
         return -1;
     }
+    size_t size = 0;
     for (write->count = 0; write->count < count; write->count++) {
         uv_buf_t *buffer = &buffers[write->count];
         PyObject *chunk = Py_XNewRef(owners[write->count]);
@@ -98,6 +100,7 @@ static int queue_write(pnl_wire *wire, uv_buf_t *buffers, PyObject **owners, siz
             buffer->base = PyBytes_AS_STRING(chunk);
         }
         write->chunks[write->count] = chunk;
+        size += buffer->len;
     }
     int status = uv_write(&write->uv, &wire->uv.stream, buffers, (unsigned)count, on_written);
     if (status < 0) {
@@ -107,6 +110,7 @@ static int queue_write(pnl_wire *wire, uv_buf_t *buffers, PyObject **owners, siz
     }
     wire->backlog++;
     update_activity(wire);
+    pnl_wire_note_queued(wire, size);
     pnl_wire_note_traffic(wire);
     return 0;
 }

@@ -93,6 +93,7 @@ class Config:
     timeout_keep_alive: float = 75
     timeout_headers: float = 60
     timeout_request: float | None = None
+    timeout_send: float = 900
     timeout_graceful_shutdown: float | None = None
     timeout_lame_duck: float = 0
 
@@ -176,6 +177,7 @@ class Config:
             "keep_alive_timeout": milliseconds(self.timeout_keep_alive),
             "headers_timeout": milliseconds(self.timeout_headers),
             "request_timeout": milliseconds(self.timeout_request),
+            "send_timeout": milliseconds(self.timeout_send),
             "max_header_size": self.h11_max_incomplete_event_size or 65536,
             "max_requests_per_socket": int(self.timeout_keep_alive == 0),
         }

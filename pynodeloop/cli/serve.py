@@ -55,6 +55,7 @@ _FLAGS: list[tuple[str, Any, str]] = [
     ("--timeout-keep-alive", _SECONDS, "Close a connection that is idle this long; 75."),
     ("--timeout-headers", _SECONDS, "A request's head must arrive within this; 60."),
     ("--timeout-request", _SECONDS, "A request's body must arrive within this."),
+    ("--timeout-send", _SECONDS, "Cut off a client that reads nothing for this long; 900."),
     ("--timeout-graceful-shutdown", _SECONDS, "Give requests this long at shutdown; 20."),
     ("--timeout-lame-duck", _SECONDS, "Go on accepting for this long at shutdown."),
     ("--ws-max-size", _COUNT, "The most bytes in a WebSocket message; 16777216."),

@@ -46,6 +46,8 @@ class Server(net.Server):
     """How long a request's head may take to arrive."""
     request_timeout = _Limit(0)
     """How long a whole request may take to arrive."""
+    send_timeout = _Limit(0)
+    """How long a client may read none of the output that waits for it."""
     timeout = _Limit(0)
     """How long a connection may go without traffic before `"timeout"`."""
     max_header_size = _Limit(1)
@@ -60,6 +62,7 @@ class Server(net.Server):
         keep_alive_timeout: float = 75_000,
         headers_timeout: float = 60_000,
         request_timeout: float = 300_000,
+        send_timeout: float = 900_000,
         timeout: float = 0,
         max_header_size: int = 16_384,
         max_requests_per_socket: int = 0,
@@ -69,6 +72,7 @@ class Server(net.Server):
         self.keep_alive_timeout = keep_alive_timeout
         self.headers_timeout = headers_timeout
         self.request_timeout = request_timeout
+        self.send_timeout = send_timeout
         self.timeout = timeout
         self.max_header_size = max_header_size
         self.max_requests_per_socket = max_requests_per_socket

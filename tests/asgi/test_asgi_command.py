@@ -301,6 +301,7 @@ async def test_an_inherited_unix_socket_is_trusted_by_its_path(tmp_path):
     assert response.body.decode() == repr(((path, None), ("192.0.2.1", 0)))
 
 
+@pytest.mark.limit("pynodeloop serve: a process's requests")
 def test_a_process_ends_at_its_limit_of_requests(serve):
     program = serve("--limit-max-requests", "2").ready()
     assert program.get() == program.get()

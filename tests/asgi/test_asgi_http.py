@@ -371,6 +371,7 @@ async def test_an_exchange_is_freed_even_in_a_cycle():
         assert not markers
 
 
+@pytest.mark.limit("pynodeloop serve: connections, or running requests")
 @on_loop
 async def test_requests_past_the_limit_get_503(caplog):
     async def app(scope, receive, send):

@@ -89,6 +89,7 @@ def test_a_server_that_goes_away_is_counted_rather_than_raised(loop):
     assert (result.responses, result.errors) == (1, {"ECONNREFUSED": 4})
 
 
+@pytest.mark.limit("bench: connecting and a whole response")
 def test_a_timeout_is_an_error_and_has_a_latency(serve):
     result = bench.run(serve(lambda req, res: None), concurrency=2, requests=3, timeout=200)
     assert (result.errors, result.responses) == ({"timeout": 3}, 0)
@@ -152,6 +153,7 @@ def test_the_figures_agree_with_the_samples(serve):
     assert max(interval.slowest or 0 for interval in result.timeline()) == result.max
 
 
+@pytest.mark.limit("bench: rows of samples()")
 def test_a_long_run_keeps_a_fair_sample_and_counts_everything(serve):
     url = serve(lambda req, res: None)
     result = bench.run(url, rate=3_000_000, requests=300_000, concurrency=1, timeout=300)

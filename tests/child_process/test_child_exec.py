@@ -70,6 +70,7 @@ def test_encodings_and_a_character_split_between_chunks():
         assert node.run(exec("printf hi", encoding=encoding)).stdout == expected
 
 
+@pytest.mark.limit("child_process: each stream that exec and exec_file collect")
 def test_max_buffer():
     assert node.run(exec("printf 12345", max_buffer=5)).stdout == "12345"
     error = failure_of(exec("exec yes >&2", max_buffer=5))

@@ -306,6 +306,7 @@ def test_kill():
     assert (child.exit_code, child.signal_code, child.kill()) == (None, "SIGINT", False)
 
 
+@pytest.mark.limit("child_process: a child's time")
 def test_timeout_kills_and_does_not_outlast_the_child():
     slow, quick = spawn("cat", timeout=10, kill_signal="SIGKILL"), spawn("true", timeout=600_000)
     node.run()

@@ -70,6 +70,7 @@ async def test_an_idle_socket_is_closed_in_time(mock, agent, hint, idle_timeout)
     assert chosen._pools == {node.get_loop(): {}}
 
 
+@pytest.mark.limit("agents: sockets in a pool")
 async def test_requests_queue_in_order_for_max_sockets(mock, agent):
     server, chosen = await mock(reply(b"a")), agent(max_sockets=1)
     requests = [http.get(f"{server.url}/{n}", agent=chosen) for n in range(200)]

@@ -192,6 +192,7 @@ node.run(main())
 """
 
 
+@pytest.mark.limit("HTTP client: a response's body")
 @pytest.mark.parametrize("way", ["get", "fetch", "upload"])
 @pytest.mark.measures_memory
 def test_a_gigabyte_takes_little_memory(node_url, run_script, way):

@@ -163,6 +163,7 @@ async def test_a_redirect_to_https_uses_the_tls_options(mock, serve, agent, iden
     assert (await seen_by(first.url, ca=trusted, agent=agent()))["url"] == "/a"
 
 
+@pytest.mark.limit("HTTP client: redirects")
 async def test_twenty_redirects_are_the_most(mock):
     server = await mock(*[redirect("/")] * 20, reply(b"end"), redirect("/"))
     assert await (await node.fetch(server.url)).text() == "end"

@@ -94,6 +94,7 @@ async def test_a_download_waits_for_a_client_that_does_not_read(start, connect, 
     assert (await client.ask(request())).body == b"hello"
 
 
+@pytest.mark.limit("HTTP server: a body")
 @pytest.mark.measures_memory
 async def test_an_upload_waits_for_a_handler_that_does_not_read(start, connect):
     site = await start()
@@ -242,6 +243,7 @@ async def test_the_head_limit_is_exact(start, connect):
     assert (await client.ask(request("/name?is=ab"))).status == 431
 
 
+@pytest.mark.limit("HTTP server: requests on a connection")
 async def test_a_connection_may_be_limited_to_some_requests(start, connect):
     client = connect(await start(max_requests_per_socket=2))
     await client.send(request() * 3)

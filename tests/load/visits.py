@@ -1,4 +1,4 @@
-"""The kinds of visit in a soak. Each checks all that it is told, and returns how many answers came."""
+"""The kinds of visit in a soak. Each checks every answer, and returns how many came."""
 
 import asyncio
 import contextlib

@@ -88,3 +88,26 @@ def test_stalled_lookups_hold_up_neither_files_nor_connections(run_script, mock_
         env=mock_resolver,
     )
     assert result.stdout.splitlines() == ["written", "connected", "{'ENOTFOUND'}"]
+
+
+@pytest.mark.limit("threadpool: threads for names", mib=1024)
+def test_lookups_wait_once_every_thread_is_stalled(run_script, mock_resolver):
+    result = run_script(
+        """
+        import os
+        import pynodeloop as node
+        from pynodeloop import dns
+
+        read_end, release = os.pipe()
+        os.dup2(read_end, 0)
+        look_up = lambda name: dns.lookup(name).catch(lambda: "answered")
+        stalled = [look_up("slow.test") for _ in range(63)]
+        print(await look_up("quick.test"))
+        stalled += [look_up("slow.test"), look_up("quick.test")]
+        print(await node.Promise.race([stalled[-1], node.sleep(100, "waiting")]))
+        os.write(release, bytes(64))
+        print(*set(await node.Promise.all(stalled)))
+        """,
+        env=mock_resolver,
+    )
+    assert result.stdout.split() == ["answered", "waiting", "answered"]

@@ -289,6 +289,7 @@ def test_an_unreferenced_socket_lets_the_loop_end_and_a_referenced_one_is_named(
         node.run()
 
 
+@pytest.mark.limit("net: open connections, of any server")
 def test_connections_past_the_limit_are_closed():
     async def main():
         async with net.create_server(echo).listen(0) as server:

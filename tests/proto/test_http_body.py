@@ -79,6 +79,7 @@ def test_large_sizes_do_not_wrap(size):
     assert decode_body(b"%x\r\na\r\n" % size + END) == "INCOMPLETE"
 
 
+@pytest.mark.limit("HTTP server: chunk extensions, beyond the size of the data")
 def test_one_extension_is_bounded_whatever_came_before():
     for before in [b"", chunk(2, 100_000)]:
         assert decode_body(before + chunk(EXTENSION_LIMIT, 1) + END).data.endswith(b"d")

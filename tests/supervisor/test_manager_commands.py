@@ -256,6 +256,7 @@ def test_stop_ends_grandchildren_and_a_worker_that_will_not_go(pm):
     wait_until_gone(*pids)
 
 
+@pytest.mark.limit("process manager: short-lived restarts in a row")
 def test_a_crash_loop_slows_down_and_ends_as_errored(pm):
     app = """
         import sys, time, pynodeloop
@@ -281,6 +282,7 @@ def test_a_job_can_be_left_finished(pm, flags):
     assert pm.log("job-out") == "done\n"
 
 
+@pytest.mark.limit("process manager: a worker's answer to monit")
 def test_monit_shows_each_loops_load(pm):
     pm("start", "server.py")
     with Visitors(pm.port, 2):

@@ -117,6 +117,7 @@ def test_watch_reloads_for_code_and_outlasts_a_mistake(pm):
     assert pm.answer() != second
 
 
+@pytest.mark.limit("process manager: a worker's resident memory")
 def test_a_worker_over_its_memory_is_replaced_without_loss(pm):
     swell = """
 import signal

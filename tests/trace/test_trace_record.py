@@ -171,6 +171,7 @@ def test_a_request_that_gets_no_answer_has_no_status():
     }
 
 
+@pytest.mark.limit("trace: a recording's events")
 def test_a_full_buffer_keeps_the_latest_and_says_what_it_dropped(tmp_path):
     def early(): ...
     def late(): ...

@@ -423,6 +423,7 @@ def test_a_process_that_was_suspended_blames_no_line(tmp_path):
         assert child.communicate()[1] == b""
 
 
+@pytest.mark.limit("trace: the wait for a stall to end")
 def test_a_stall_that_does_not_end_is_logged_while_it_goes_on(monkeypatch):
     def hang():
         assert logged.wait(30)  # guilty

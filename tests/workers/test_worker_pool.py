@@ -50,6 +50,7 @@ def cell(source):
     return variables
 
 
+@pytest.mark.limit("worker_threads: a pool's workers")
 def test_jobs_run_side_by_side_in_at_most_size_workers(host, tmp_path):
     os.mkfifo(fifo := tmp_path / "meeting")
 

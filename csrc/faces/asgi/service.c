@@ -83,9 +83,10 @@ static bool is_overloaded(const pnl_asgi_service *service)
 /* Up to a tenth is taken off, so that connections made together do not all end together. */
 static void limit_age(connection *self, uint64_t limit)
 {
+    uint64_t now = pnl_loop_now(self->wire->handle.loop);
     if (self->requests == 1)
-        self->retires_at = pnl_now() + limit - pnl_now() * 2654435761u % (limit / 10);
-    else if (pnl_now() >= self->retires_at)
+        self->retires_at = now + limit - pnl_now() * 2654435761u % (limit / 10);
+    else if (now >= self->retires_at)
         self->keep_alive = false;
 }
 
