@@ -78,7 +78,7 @@ def join() -> None:
     if _channel.exists() and threading.current_thread() is threading.main_thread():
         process_events.on("internalMessage", _obey)
         _channel.get_channel()
-        _native.set_immediate(tell, "running").unref()
+        _native.set_timeout(tell, 1, "running").unref()  # such an immediate would not end a wait
         if is_forked:  # as in Node, the channel keeps such a worker alive
             process_events.once("disconnect", _on_disconnect)
 
