@@ -311,3 +311,16 @@ def test_a_property_test(run_tests):
         async def test_property(number):
             assert await node.sleep(1, number) == number
     """).assert_outcomes(passed=1)
+
+
+def test_pytest_timeout_ends_a_test_that_waits(run_tests, pytester):
+    source = """
+        @pytest.mark.node
+        async def test_waits():
+            await node.sleep(600_000)
+    """
+    result = run_tests(
+        source, "--timeout=1", "-o", "timeout_func_only=1", how=pytester.runpytest_subprocess
+    )
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*Timeout*"])

@@ -40,6 +40,10 @@ def list_servers() -> set[str]:
     return {str(held) for held in list_holders(loop) if held.kind == "Server"} if loop else set()
 
 
+def _throw(error: BaseException) -> None:
+    raise error
+
+
 class Harness:
     """Makes a new `loop` the thread's default, until the end of the `with` block closes it.
 
@@ -181,7 +185,10 @@ class Harness:
     def _note_report(self, _loop: object, context: dict[str, Any]) -> None:
         error = context.get("exception") or RuntimeError("asyncio reported a problem")
         error.add_note(context["message"])
-        self._reported.append(error)
+        if self._as_guest or isinstance(error, Exception | asyncio.CancelledError):
+            self._reported.append(error)
+        else:  # a verdict, such as pytest-timeout's, must end a test that would wait for ever
+            _native.next_tick(_throw, error)
 
     def _note_uncaught(self, error: BaseException) -> None:
         if not process.listener_count("uncaughtException") and self.loop._host is not None:
