@@ -36,7 +36,7 @@ def keyword(function, name):
 def constant(path, name):
     """A number that the C code defines."""
     text = re.search(rf"#define {name} (.*)", (ROOT / "csrc" / path).read_text())[1]
-    return eval(text.replace("(size_t)", ""), {"PNL_MILLISECOND": 1})
+    return eval(text, {"PNL_MILLISECOND": 1})
 
 
 def or_none(value):
@@ -77,8 +77,6 @@ IN_THE_CODE = {
     "child_process: a child's time": keyword(child_process.ChildProcess, "timeout"),
     "child_process: each stream that exec and exec_file collect":
         keyword(ExecProcess, "max_buffer"),
-    "messages: freed memory that glibc keeps for the next large one":
-        (6, 2 * constant("io/channel.c", "LARGEST_HINT")),
     "messages: the wait at an exit for the other side to take some":
         constant("io/channel.c", "PATIENCE"),
     "threadpool: threads that compute": constant("core/pool.c", "DEFAULT_SIZE"),

@@ -230,29 +230,6 @@ async def test_messages_that_wait_for_a_listener(channels, default):
     await until(lambda: heard == [default - 100, 100, 4])
 
 
-@pytest.mark.limit("messages: freed memory that glibc keeps for the next large one")
-@pytest.mark.measures_memory
-def test_memory_that_is_kept_for_messages(run_script):
-    source = """
-        import socket, psutil
-        from pynodeloop import _ipc, events
-
-        def kept_of(blocks):
-            blocks = [b"x" * 2**20 for _ in range(blocks)]
-            before = psutil.Process().memory_info().rss
-            blocks.clear()
-            return before - psutil.Process().memory_info().rss < 2**24
-
-        owner = events.EventEmitter()
-        ends = [_ipc.Channel(owner, end.fileno(), "json") for end in socket.socketpair()]
-        ends[0].send("x" * 11_000_000)
-        await events.once(owner, "message")
-        print(kept_of(40), kept_of(100))
-        ends[0].disconnect()
-    """
-    assert run_script(source).stdout == "True False\n"
-
-
 @pytest.mark.limit("messages: the wait at an exit for the other side to take some")
 @pytest.mark.parametrize("takes", [True, False])
 def test_messages_at_an_exit(run_script, default, takes):

@@ -3,6 +3,7 @@
 import shutil
 import signal
 
+import pytest
 from manager_tools import SERVER, is_alive, wait_until_gone
 
 from benchmarks.managers import ASGI_APP
