@@ -31,6 +31,8 @@ from benchmarks.worker_cases import WORKER_CASES
 KIB = 1024
 MIB = 1024 * KIB
 TWICE = Faster(2)
+FRESH_MEMORY = "the user's Python, and the kernel's page faults"
+CLOCK = "page faults, and reading the clock so that no timer is early"
 
 BARE_CALL = Baseline("a bare Python call", python("bare_call.py", "call"), WithinMargin(100e-9))
 BARE_CALL_AND_STREAM = Baseline(BARE_CALL.name, BARE_CALL.program, WithinMargin(300e-9))
@@ -91,28 +93,38 @@ CASES = [
 
     # Node's cost depends on how many are pending, through its collector, so several sizes stand.
     workload("immediate_bulk", "`set_immediate`, a million queued and run",
-             "scheduling immediate", TWICE, batch=1_000_000),
-    workload("immediate_100k", "the same, 100,000 at a time", "scheduling immediate"),
-    workload("immediate_1k", "the same, 1,000 at a time", "scheduling immediate", batch=1000),
+             "scheduling immediate", TWICE, batch=1_000_000, remains=FRESH_MEMORY),
+    workload("immediate_100k", "the same, 100,000 at a time", "scheduling immediate", remains=V8),
+    workload("immediate_1k", "the same, 1,000 at a time", "scheduling immediate", batch=1000,
+             remains=V8),
     workload("timer_clear", "a timer set and cleared at once",
              "scheduling timer_clear", TWICE),
     workload("timer_clear_bulk", "100,000 timers set, then cleared",
-             "scheduling timer_clear_bulk"),
+             "scheduling timer_clear_bulk", remains=CLOCK),
     workload("timer_fire", "CPU for a timer set and fired, of a million",
-             "scheduling timer_fire", TWICE, batch=1_000_000, clock="cpu"),
-    workload("timer_fire_100k", "the same, of 100,000", "scheduling timer_fire", clock="cpu"),
+             "scheduling timer_fire", TWICE, batch=1_000_000, clock="cpu", remains=FRESH_MEMORY),
+    workload("timer_fire_100k", "the same, of 100,000", "scheduling timer_fire", clock="cpu",
+             remains=V8),
     workload("timer_scattered", "the same, with delays from 1 to 100 ms",
-             "scheduling timer_scattered", clock="cpu"),
+             "scheduling timer_scattered", clock="cpu", remains=V8),
     workload("next_tick", "`next_tick`, 1,000 queued and run",
-             "scheduling next_tick", None, BARE_CALL, batch=1000),
+             "scheduling next_tick", None, BARE_CALL, batch=1000, remains=V8),
     workload("then_resolved", "`then` on a resolved promise, 1,000 queued and run",
-             "scheduling then_resolved", None, BARE_CALL, batch=1000),
+             "scheduling then_resolved", None, BARE_CALL, batch=1000, remains=V8),
     workload("then_chain", "a link in a chain of 1,000 `then` calls",
-             "scheduling then_chain", None, BARE_CALL, batch=1000),
-    workload("await_resolved", "`await` of a resolved promise",
-             "scheduling await_resolved"),
+             "scheduling then_chain", None, BARE_CALL, batch=1000, remains=V8),
+    workload("promise_all", "a resolved promise, of 10,000 given to `Promise.all`",
+             "scheduling promise_all", batch=10_000, remains="CPython's allocator and collector"),
+    workload("await_resolved", "`await` of a resolved promise, with nothing else queued",
+             "scheduling await_resolved", remains=V8),
+    workload("await_sleep", "CPU for a coroutine that is started and sleeps, of 1,000",
+             "scheduling sleepers", batch=1000, clock="cpu", remains="asyncio's Task"),
+    workload("abort", "an `AbortController` made, listened to and aborted",
+             "scheduling abort", batch=1000),
     workload("emit", "`emit` to one listener, with one argument",
-             "scheduling emit", None, BARE_CALL, PYEE),
+             "scheduling emit", None, BARE_CALL, PYEE, remains=V8),
+    workload("emit_listeners", "a listener added by `on` and `once`, called and removed, of 1,000",
+             "scheduling listeners", batch=1000),
 
     workload("stream_transform", "a 16-byte chunk through a `Transform` that calls `done`",
              "streams transform", None, BARE_CALL_AND_STREAM, remains=V8),

@@ -1,5 +1,6 @@
 const assert = require("node:assert");
 const { EventEmitter } = require("node:events");
+const { setTimeout: sleep } = require("node:timers/promises");
 const { countdown, main } = require("./timing.js");
 
 const never = () => assert.fail("a cleared timer fired");
@@ -55,6 +56,43 @@ main({
     for (let i = 0; i < count; i++) total += await promise;
     assert(total === count);
     done();
+  },
+
+  promise_all(count, done) {
+    const promises = [];
+    for (let i = 0; i < count; i++) promises.push(Promise.resolve(i));
+    Promise.all(promises).then((values) => {
+      assert(values.length === count);
+      done();
+    });
+  },
+
+  sleepers(count, done) {
+    const step = countdown(count, done);
+    const sleeper = async () => {
+      await sleep(1);
+      step();
+    };
+    for (let i = 0; i < count; i++) sleeper();
+  },
+
+  abort(count, done) {
+    const step = countdown(count, done);
+    for (let i = 0; i < count; i++) {
+      const controller = new AbortController();
+      controller.signal.addEventListener("abort", step);
+      controller.abort();
+    }
+  },
+
+  listeners(count, done) {
+    const step = countdown(2 * count, done);
+    const emitter = new EventEmitter().setMaxListeners(0);
+    const added = Array.from({ length: count }, () => () => step());
+    for (const listener of added) emitter.on("event", listener).once("once", listener);
+    emitter.emit("event");
+    emitter.emit("once");
+    for (const listener of added) emitter.off("event", listener);
   },
 
   emit(count, done) {

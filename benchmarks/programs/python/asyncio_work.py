@@ -65,6 +65,60 @@ async def executor(loop):
     return batch
 
 
+async def threadsafe(loop):
+    async def batch(count):
+        done = loop.create_future()
+        step = timing.countdown(count, lambda: done.set_result(None))
+
+        def send():
+            for _ in range(count):
+                loop.call_soon_threadsafe(step)
+
+        await asyncio.gather(loop.run_in_executor(None, send), done)
+
+    return batch
+
+
+async def futures(loop):
+    async def batch(count):
+        for _ in range(count):
+            future = loop.create_future()
+            loop.call_soon(future.set_result, 1)
+            assert await future == 1
+
+    return batch
+
+
+async def timers(loop):
+    async def batch(count):
+        done = loop.create_future()
+        step = timing.countdown(count, lambda: done.set_result(None))
+        for i in range(count):
+            loop.call_later((1 + i * 37 % 20) / 1000, step)
+        await done
+
+    return batch
+
+
+async def lookup(loop):
+    async def batch(count):
+        for _ in range(count):
+            assert await loop.getaddrinfo("localhost", 80, type=socket.SOCK_STREAM)
+
+    return batch
+
+
+async def subprocess(loop):
+    async def batch(count):
+        for _ in range(count):
+            child = await asyncio.create_subprocess_exec(
+                "/bin/echo", "hi", stdout=asyncio.subprocess.PIPE
+            )
+            assert await child.communicate() == (b"hi\n", None)
+
+    return batch
+
+
 def side_by_side(clients):
     async def batch(count):
         await asyncio.gather(*[client(count // len(clients)) for client in clients])
@@ -205,6 +259,46 @@ async def connect(loop):
             writer.close()
 
     return batch
+
+
+async def upload(loop, size, pieces):
+    chunks = [bytes(size)] * pieces
+
+    class Sink(Echo):
+        missing = size * pieces
+
+        def data_received(self, data):
+            self.missing -= len(data)
+            if not self.missing:
+                self.missing = size * pieces
+                self.transport.write(b"!")
+
+    server = await loop.create_server(Sink, HOST, 0)
+    reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+
+    async def batch(count):
+        for _ in range(count):
+            writer.writelines(chunks)
+            assert await reader.readexactly(1) == b"!"
+
+    return batch
+
+
+async def aiohttp_get(loop):
+    from aiohttp import ClientSession, web  # only this case needs it
+
+    async def hello(request):
+        return web.Response(text="hello")
+
+    server = await loop.create_server(web.Server(hello, access_log=None), HOST, 0)
+    session = ClientSession(f"http://{HOST}:{server.sockets[0].getsockname()[1]}")
+
+    async def ask(count):
+        for _ in range(count):
+            async with session.get("/") as response:
+                assert await response.read() == b"hello"
+
+    return side_by_side([ask] * 10)
 
 
 def main():

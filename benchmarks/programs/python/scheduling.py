@@ -69,6 +69,46 @@ async def await_resolved(count, done):
     done()
 
 
+def promise_all(count, done):
+    def check(values):
+        assert len(values) == count
+        done()
+
+    Promise.all([Promise.resolve(i) for i in range(count)]).then(check)
+
+
+def sleepers(count, done):
+    step = countdown(count, done)
+
+    async def sleeper():
+        await node.sleep(1)
+        step()
+
+    for _ in range(count):
+        node.spawn(sleeper())
+
+
+def abort(count, done):
+    step = countdown(count, done)
+    for _ in range(count):
+        controller = node.AbortController()
+        controller.signal.add_event_listener("abort", step)
+        controller.abort()
+
+
+def listeners(count, done):
+    step, emitter = countdown(2 * count, done), EventEmitter()
+    emitter.set_max_listeners(0)
+    added = [lambda: step() for _ in range(count)]
+    for listener in added:
+        emitter.on("event", listener)
+        emitter.once("once", listener)
+    emitter.emit("event")
+    emitter.emit("once")
+    for listener in added:
+        emitter.off("event", listener)
+
+
 def emit(count, done):
     emitter = EventEmitter()
     emitter.on("event", countdown(count, done))
