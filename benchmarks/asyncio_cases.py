@@ -50,7 +50,8 @@ ASYNCIO_CASES = [
          remains="the kernel, and `StreamReader`'s copies"),
     case("writelines", "both ends of `writelines` of 1,000 chunks of 100 bytes",
          "upload 100 1000", 100, remains=KERNEL),
-    case("large_write", "the same, of one of 16 MB", "upload 16000000 1", 2, remains=KERNEL),
+    case("large_write", "the same, of one of 16 MB", "upload 16000000 1", 2,
+         remains="the kernel, with one read a turn as in asyncio"),
     case("sock_1k", "both ends of an echo of 1 KiB by `sock_recv` and `sock_sendall`",
          "sock_echo 1024 10", 2000),
     case("sock_100k", "the same, of 100 KiB", "sock_echo 102400 10", 200),
@@ -62,6 +63,6 @@ ASYNCIO_CASES = [
     case("connect", "both ends of a connection made, greeted and closed", "connect", 100,
          remains=f"the kernel, and {STOCK}"),
     case("aiohttp", "both ends of an aiohttp request, 10 connections", "aiohttp_get", 200,
-         remains="aiohttp's Python"),
+         remains="aiohttp's Python; zuvloop holds writes until the turn ends"),
 ]
 # fmt: on

@@ -120,11 +120,11 @@ CASES = [
     workload("await_sleep", "CPU for a coroutine that is started and sleeps, of 1,000",
              "scheduling sleepers", batch=1000, clock="cpu", remains="asyncio's Task"),
     workload("abort", "an `AbortController` made, listened to and aborted",
-             "scheduling abort", batch=1000),
+             "scheduling abort", batch=1000, remains="the signal's own Python"),
     workload("emit", "`emit` to one listener, with one argument",
              "scheduling emit", None, BARE_CALL, PYEE, remains=V8),
     workload("emit_listeners", "a listener added by `on` and `once`, called and removed, of 1,000",
-             "scheduling listeners", batch=1000),
+             "scheduling listeners", batch=1000, remains="a search for each removal, as in Node"),
 
     workload("stream_transform", "a 16-byte chunk through a `Transform` that calls `done`",
              "streams transform", None, BARE_CALL_AND_STREAM, remains=V8),

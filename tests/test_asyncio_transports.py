@@ -479,3 +479,20 @@ def test_both_ends_send_without_delay(run):
         return options
 
     assert run(main()) == [1, 1]
+
+
+def test_a_new_transport_has_the_stock_ones_attributes():
+    async def attributes():
+        near, far = await connect()
+        values = {name: getattr(far.transport, name, None) for name in dir(far.transport)}
+        found = {
+            name: value if isinstance(value, int) else None
+            for name, value in values.items()
+            if name not in ("_sock_fd", "__firstlineno__") and not callable(value)
+        }
+        found |= dict.fromkeys(far.transport._extra)
+        await finish(near, far)
+        return found
+
+    stock, ours = asyncio.run(attributes()), node.run(attributes())
+    assert {name: ours.get(name, "missing") for name in stock} == stock

@@ -149,3 +149,19 @@ def test_once_can_be_aborted(emitter, signal):
     with pytest.raises(node.AbortError):
         node.run(events.once(emitter, "event", signal=signal()))
     assert emitter.event_names() == []
+
+
+def test_off_takes_the_last_equal_listener_from_among_similar_ones():
+    class Recorder(list):
+        def note(self):
+            self.append("note")
+
+        def other(self):
+            self.append("other")
+
+    emitter, first, second = EventEmitter(), Recorder(), Recorder()
+    for listener in first.note, first.other, first.note, first.other, second.note:
+        emitter.on("event", listener)
+    emitter.off("event", first.note)
+    emitter.emit("event")
+    assert (first, second) == (["note", "other", "other"], ["note"])

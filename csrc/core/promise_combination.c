@@ -65,6 +65,8 @@ static int add_member(combination *self, PyObject *value)
         added->index = PyList_GET_SIZE(self->results);
         added->reaction.action = on_member_settled;
         self->remaining++;
+        if (source->outcome != PNL_PENDING) /* then only a microtask will ever hold it */
+            PyObject_GC_UnTrack(added);
         if (PyList_Append(self->results, Py_None) == 0 &&
             pnl_context_capture(&added->reaction.context) == 0)
             status = pnl_promise_subscribe(source, &added->reaction);
