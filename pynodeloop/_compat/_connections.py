@@ -84,7 +84,7 @@ class ConnectionLoop(SocketLoop):
             raise
         return transport, protocol
 
-    async def getaddrinfo(  # type: ignore[override]
+    async def getaddrinfo(
         self,
         host: Any,
         port: Any,
