@@ -1,4 +1,4 @@
-"""docs/limits.md as data. A row is named "where: what", without links or backticks."""
+"""The first table of docs/limits.md. A row is named "where: what", without links or backticks."""
 
 import re
 from pathlib import Path
@@ -26,5 +26,5 @@ def read_rows(text):
         yield f"{where}: {what}", read_default(default), bool(setting)
 
 
-ROWS = list(read_rows((ROOT / "docs/limits.md").read_text()))
+ROWS = list(read_rows((ROOT / "docs/limits.md").read_text().partition("\n## ")[0]))
 DEFAULTS = {name: default for name, default, _ in ROWS}
