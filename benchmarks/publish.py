@@ -1,13 +1,12 @@
 """Writes the table and its chart into the performance page, from what --json saved."""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 from statistics import median
 
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from benchmarks import saved, table
 from benchmarks.cases import CASES
@@ -19,27 +18,27 @@ BEGIN, END = "<!-- The results begin. benchmarks/publish.py writes them. -->", "
 PANELS = 3
 LIMITS = (1 / 24, 48)
 TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 2: "2", 4: "4", 16: "16"}
-AHEAD, BEHIND = "#2166ac", "#d6402b"
+MET, MISSED, BEHIND = "#2166ac", "#9ec5e3", "#d6402b"
 
 
 def bars(results):
-    """For each case that has a ratio: that, its name, its best peer, and if it met its targets."""
+    """For each case that has a ratio: that, its name, and whether it met its targets."""
     for case, outcome in results:
         samples = outcome.samples
         best = OURS in samples and best_of(case.rivals, samples)
         if best and (each := ratios(samples[best.name], samples[OURS])) and median(each):
-            yield median(each), case.name, best.name, table.is_met(case, outcome)
+            yield median(each), case.name, table.is_met(case, outcome)
 
 
 def draw_panel(axes, part, height):
-    for place, (ratio, _, peer, is_met) in enumerate(part):
-        colour, end = AHEAD if ratio >= 1 else BEHIND, min(max(ratio, LIMITS[0]), LIMITS[1])
-        axes.barh(place, end - 1, 0.7, 1, color=colour if is_met else "white", edgecolor=colour)
+    for place, (ratio, _, is_met) in enumerate(part):
+        colour, end = BEHIND if ratio < 1 else MET if is_met else MISSED, min(max(ratio, LIMITS[0]), LIMITS[1])
+        axes.barh(place, end - 1, 0.7, 1, color=colour)
         side = {"ha": "right", "xytext": (-3, 0)} if ratio >= 1 else {"xytext": (3, 0)}
-        label = f"{ratio:.2f}x {re.split(' on |,', peer)[0]}"
+        label = f"{ratio:.2f}x"
         axes.annotate(label, (1, place), textcoords="offset points", va="center", size=8, **side)
     axes.set(xscale="log", xlim=LIMITS, ylim=(height - 0.4, -0.6))
-    axes.set_yticks(range(len(part)), [name for _, name, *_ in part], size=8.5)
+    axes.set_yticks(range(len(part)), [name for _, name, _ in part], size=8.5)
     axes.set_xticks(list(TICKS), TICKS.values(), size=8.5)
     axes.minorticks_off()
     axes.tick_params(labeltop=True, length=0)
@@ -51,12 +50,12 @@ def draw_panel(axes, part, height):
 def chart(results):
     ranked = sorted(bars(results), reverse=True)
     height = max(1, -(-len(ranked) // PANELS))
-    figure = Figure(figsize=(12.5, 1.2 + 0.185 * height), dpi=130, layout="constrained")
+    figure = Figure(figsize=(10.5, 1.2 + 0.17 * height), dpi=130, layout="constrained")
     for number, axes in enumerate(figure.subplots(1, PANELS)):
         draw_panel(axes, ranked[number * height :][:height], height)
     figure.suptitle("The best peer's cost over ours, on a log scale: to the right we are ahead")
-    keys = [("ahead", AHEAD, AHEAD), ("behind", BEHIND, BEHIND), ("misses a target", "white", "k")]
-    marks = [Line2D([], [], ls="", marker="s", label=text, mfc=f, mec=e) for text, f, e in keys]
+    keys = {"ahead, and on target": MET, "ahead, but short of a target": MISSED, "behind": BEHIND}
+    marks = [Patch(color=colour, label=text) for text, colour in keys.items()]
     figure.legend(handles=marks, loc="outside lower center", ncols=len(keys), frameon=False)
     return figure
 
