@@ -9,6 +9,7 @@ import re
 import select
 import shlex
 import shutil
+import ssl
 import subprocess
 import sys
 import sysconfig
@@ -116,6 +117,7 @@ def describe_setting():
     versions = {
         "CPython": platform.python_version(),
         "libuv": native.pkg_config("--modversion", [native.LIBUV])[0],
+        "OpenSSL": ssl.OPENSSL_VERSION.split()[1],  # the process has one, which we share
         "Node": output_of([NODE, "--version"]).strip("v\n"),
     }
     if shutil.which(BUN):
