@@ -16,7 +16,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="cases:\n" + "\n".join(f"  {case.name:24}{case.title}" for case in CASES),
+        epilog="cases:\n" + "\n".join(f"  {case.name:28} {case.title}" for case in CASES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="a case, or the start of several")

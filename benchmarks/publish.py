@@ -32,7 +32,10 @@ def bars(results):
 
 def draw_panel(axes, part, height):
     for place, (ratio, _, is_met) in enumerate(part):
-        colour, end = BEHIND if ratio < 1 else MET if is_met else MISSED, min(max(ratio, LIMITS[0]), LIMITS[1])
+        colour, end = (
+            BEHIND if ratio < 1 else MET if is_met else MISSED,
+            min(max(ratio, LIMITS[0]), LIMITS[1]),
+        )
         axes.barh(place, end - 1, 0.7, 1, color=colour)
         side = {"ha": "right", "xytext": (-3, 0)} if ratio >= 1 else {"xytext": (3, 0)}
         label = f"{ratio:.2f}x"
