@@ -66,8 +66,15 @@ class Server(net.Server):
         timeout: float = 0,
         max_header_size: int = 16_384,
         max_requests_per_socket: int = 0,
+        no_delay: bool = True,
+        keep_alive: bool = False,
+        keep_alive_initial_delay: float = 0,
     ) -> None:
-        super().__init__(no_delay=True)
+        super().__init__(no_delay=no_delay)
+        if not isinstance(keep_alive_initial_delay, int | float):
+            raise invalid_type("keep_alive_initial_delay", "a number", keep_alive_initial_delay)
+        if keep_alive:  # a connection has a Socket only where something listens for it
+            self.on("connection", lambda each: each.set_keep_alive(True, keep_alive_initial_delay))
         self._limits: dict[str, int] = {}
         self.keep_alive_timeout = keep_alive_timeout
         self.headers_timeout = headers_timeout
@@ -114,6 +121,6 @@ class Server(net.Server):
             _log.error("error in the handler of %s %r", request.method, request.url, exc_info=error)
 
 
-def create_server(handler: Callable[..., object] | None = None, **limits: Any) -> Server:
+def create_server(handler: Callable[..., object] | None = None, **options: Any) -> Server:
     """Make a `Server` that calls `handler(req, res)` for each request."""
-    return Server(handler, **limits)
+    return Server(handler, **options)

@@ -262,3 +262,25 @@ async def test_it_can_listen_again(serve, connect):
     server = await serve(hello).close()
     await server.listen(0, "127.0.0.1")
     assert (await connect(server).ask(request())).get("connection") == "keep-alive"
+
+
+@pytest.mark.parametrize(
+    ("options", "due"),
+    [
+        ({}, [1, 0]),
+        ({"no_delay": False, "keep_alive": True, "keep_alive_initial_delay": 7000}, [0, 1, 7]),
+    ],
+)
+async def test_tcp_options_reach_the_kernel(connect, options, due):
+    names = [
+        (socket.IPPROTO_TCP, socket.TCP_NODELAY),
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE),
+        (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE),
+    ]
+
+    def report(req, res):
+        with socket.socket(fileno=os.dup(req.socket._descriptor())) as copy:
+            res.end(bytes(copy.getsockopt(*name) for name in names[: len(due)]))
+
+    async with http.create_server(report, **options).listen(0) as server:
+        assert list((await connect(server).ask(request())).body) == due
