@@ -36,24 +36,25 @@ def _encode_international(host: str) -> str:
     return str(idna.encode(host).decode())
 
 
-def _parses(family: int, text: str) -> bool:
+def is_ip(text: object) -> int:
+    """Return 4 or 6 for an IP address, and 0 for anything else."""
+    if not isinstance(text, str):
+        return 0
     try:
-        socket.inet_pton(family, text)
+        if ":" in text:
+            socket.inet_pton(socket.AF_INET6, text.partition("%")[0])
+            return 6
+        socket.inet_pton(socket.AF_INET, text)
     except (OSError, ValueError):
-        return False
-    return True
+        return 0
+    return 4
 
 
 def is_ipv4(text: object) -> bool:
     """Say whether it is an IPv4 address in dotted decimal."""
-    return isinstance(text, str) and _parses(socket.AF_INET, text)
+    return is_ip(text) == 4
 
 
 def is_ipv6(text: object) -> bool:
     """Say whether it is an IPv6 address, with or without a zone."""
-    return isinstance(text, str) and _parses(socket.AF_INET6, text.partition("%")[0])
-
-
-def is_ip(text: object) -> int:
-    """Return 4 or 6 for an IP address, and 0 for anything else."""
-    return 4 if is_ipv4(text) else 6 if is_ipv6(text) else 0
+    return is_ip(text) == 6

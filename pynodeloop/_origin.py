@@ -42,7 +42,7 @@ def is_ours(frame: FrameType) -> bool:
 
 def find_caller() -> tuple[str, int] | None:
     """Return the file and line of the innermost frame outside this package."""
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = sys._getframe().f_back
     while frame is not None and is_ours(frame):
         frame = frame.f_back
     return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)

@@ -59,7 +59,7 @@ def lookup_service(
 
 
 def _check_family(family: object) -> int:
-    if not isinstance(family, int | str) or family not in _FAMILIES:
+    if not isinstance(family, (int, str)) or family not in _FAMILIES:
         raise invalid_value("family", "0, 4 or 6", family)
     return _FAMILIES[family]
 

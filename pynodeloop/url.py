@@ -23,7 +23,7 @@ def _text(value: object, argument: str) -> str:
         return value
     if isinstance(value, bool):
         return "true" if value else "false"
-    if not isinstance(value, str | int | float | URL):
+    if not isinstance(value, (str, int, float, URL)):
         raise invalid_type(argument, "a str", value)
     return _SURROGATE.sub("\ufffd", str(value))
 
@@ -172,7 +172,7 @@ def _format_query(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def _pair(pair: Any) -> tuple[str, str]:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise invalid_value("each item of query", "a pair", pair)
     return _text(pair[0], "name"), _text(pair[1], "value")
 
@@ -193,7 +193,7 @@ class URLSearchParams:
             self._pairs = [
                 _pair((name, item))
                 for name, value in query.items()
-                for item in (value if isinstance(value, list | tuple) else [value])
+                for item in (value if isinstance(value, (list, tuple)) else [value])
             ]
         else:
             self._pairs = [_pair(pair) for pair in query]

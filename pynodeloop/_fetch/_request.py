@@ -54,7 +54,7 @@ def _extract(body: object) -> tuple[bytes | Readable, str | None]:
     """Return what to send, and the type that it implies."""
     if isinstance(body, str):
         return body.encode(), "text/plain;charset=UTF-8"
-    if isinstance(body, bytes | bytearray | memoryview):
+    if isinstance(body, (bytes, bytearray, memoryview)):
         return bytes(body), None
     if isinstance(body, URLSearchParams):
         return str(body).encode(), "application/x-www-form-urlencoded;charset=UTF-8"

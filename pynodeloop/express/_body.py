@@ -162,7 +162,7 @@ def json(
         value, end = decode(source) if data else ({}, 0)
         if end < len(source):
             raise ValueError("the JSON is followed by other text")
-        if strict and not isinstance(value, dict | list):
+        if strict and not isinstance(value, (dict, list)):
             raise ValueError("the JSON must be an object or an array")
         return value
 

@@ -36,7 +36,7 @@ class FileOptions:
     def __post_init__(self) -> None:
         if self.dotfiles not in ("allow", "deny", "ignore"):
             raise invalid_value("dotfiles", "'allow', 'deny' or 'ignore'", self.dotfiles)
-        if not (isinstance(self.max_age, int | float) and self.max_age >= 0):
+        if not (isinstance(self.max_age, (int, float)) and self.max_age >= 0):
             raise invalid_value("max_age", "a number of milliseconds", self.max_age)
         if self.index is True:
             raise invalid_value("index", "a name, a list of names or False", self.index)

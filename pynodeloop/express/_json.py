@@ -15,7 +15,7 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 
 def _simplify(value: Any) -> object:
-    if isinstance(value, date | time):
+    if isinstance(value, (date, time)):
         return value.isoformat()
     if _is_instance(value, "uuid", "UUID") or _is_instance(value, "decimal", "Decimal"):
         return str(value)

@@ -83,7 +83,7 @@ class Response(ServerResponse):
             if named := self.get_header("content-type"):
                 self.set_header("Content-Type", _media.as_utf8(str(named)))
             return self._send(body.encode("utf-8", "replace"), "text/html; charset=utf-8")
-        if isinstance(body, bytes | bytearray | memoryview):
+        if isinstance(body, (bytes, bytearray, memoryview)):
             return self._send(bytes(body), _media.OCTETS)
         return express_send(self, b"", None, 0) if body is None else self.json(body)
 

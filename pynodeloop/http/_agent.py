@@ -26,7 +26,7 @@ def _at_least(least: int, argument: str, value: float) -> float:
 
 
 def _frozen(name: str, value: Any) -> Hashable:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return tuple(_frozen(name, item) for item in value)
     if not isinstance(value, Hashable):
         raise invalid_type(f"the connection option {name}", "immutable or a list", value)

@@ -32,4 +32,4 @@ def is_path(value: object) -> bool:
     """Say whether what was passed as a port names a Unix socket."""
     if isinstance(value, str):
         return not value.strip().isdecimal()
-    return isinstance(value, os.PathLike)
+    return hasattr(value, "__fspath__")

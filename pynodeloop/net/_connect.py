@@ -1,12 +1,11 @@
 """Connecting a socket: by name with fall-back across addresses, by address, or by path."""
 
-import contextlib
 import errno
 import functools
 import itertools
 import os
 import socket as stdlib_socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .. import _native, dns
@@ -29,8 +28,8 @@ def _failure(cause: OSError, address: str, port: int | None) -> OSError:
 
 def _addresses_in(found: Any) -> list[str]:
     """Check what a `lookup` gave, since it may be the program's own."""
-    if isinstance(found, list | tuple) and all(
-        isinstance(entry, list | tuple) and entry and is_ip(entry[0]) for entry in found
+    if isinstance(found, (list, tuple)) and all(
+        isinstance(entry, (list, tuple)) and entry and is_ip(entry[0]) for entry in found
     ):
         return [entry[0] for entry in found]
     error = invalid_value("the result of lookup", "a list of (address, family)", found)
@@ -44,14 +43,18 @@ def _alternate(addresses: list[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, itertools.chain(*itertools.zip_longest(first, other)))))
 
 
-@contextlib.contextmanager
-def destroying_on_error(socket: Socket) -> Iterator[None]:
+class destroying_on_error:  # a class, since a generator would cost each connection several calls
     """Keep a socket from waiting, or staying tied to its signal, when nothing will connect it."""
-    try:
-        yield
-    except BaseException:
-        socket.destroy()
-        raise
+
+    def __init__(self, socket: Socket) -> None:
+        self._socket = socket
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error_type: object, error: object, traceback: object) -> None:
+        if error_type is not None:
+            self._socket.destroy()
 
 
 class Dialer:
@@ -96,7 +99,7 @@ class Dialer:
             raise invalid_value("local_address", "an IP address", local_address)
         self._local = local_address, check_port(local_port)
         self._patience = auto_select_family_attempt_timeout
-        if not isinstance(self._patience, int | float):
+        if not isinstance(self._patience, (int, float)):
             raise invalid_type("auto_select_family_attempt_timeout", "a number", self._patience)
         if not callable(lookup):
             raise invalid_type("lookup", "callable", lookup)

@@ -26,7 +26,7 @@ Callback = Callable[..., object]
 
 def check_amount(value: float, argument: str) -> None:
     """Refuse what is not a size or a duration."""
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         raise invalid_type(argument, "a number", value)
     if not 0 <= value < math.inf:
         raise invalid_value(argument, "finite and not negative", value)

@@ -15,7 +15,7 @@ BLOCK = bytes(64 * 1024)
 class Greeter(asyncio.Protocol):
     def connection_made(self, transport):
         transport.write(b"hi")
-        transport.close()
+        transport.write_eof()  # as `end` does; it closes at the peer's end
 
 
 class Counter(asyncio.Protocol):
