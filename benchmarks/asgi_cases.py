@@ -11,12 +11,13 @@ from benchmarks.report import AtMost, Faster, SmallerShare
 ALONE = "FastAPI with no server"
 
 
-def case(name, title, measure, arguments, target, *more_peers, unit="s"):
+def case(name, title, measure, arguments, target, *more_peers, unit="s", remains=""):
     def program(server):
         return python("asgi_server.py", server, *arguments.split())
 
     peers = [Peer(peer, program(peer.lower()), target) for peer in ("uvicorn", "Granian")]
-    return Case(f"asgi_{name}", title, measure, program("pynodeloop"), [*peers, *more_peers], unit)
+    peers += more_peers
+    return Case(f"asgi_{name}", title, measure, program("pynodeloop"), peers, unit, remains=remains)
 
 
 def fastapi_case(name, title, body, expected):
@@ -28,19 +29,21 @@ def fastapi_case(name, title, body, expected):
 
     alone = Baseline(ALONE, python("asgi_server.py", "alone", "fastapi", body))
     served = case(f"fastapi_{name}", title, measure, "fastapi", SmallerShare(2), alone)
-    return replace(served, floor=ALONE)
+    return replace(served, floor=ALONE, remains="FastAPI, and the kernel with cold caches")
 
 
 # fmt: off
 ASGI_CASES = [
     case("raw", "server CPU for a request to a raw ASGI app", servers.cpu_per_request, "raw",
-         Faster(2), Baseline(FLOOR, libuv("hello.c"))),
+         Faster(2), Baseline(FLOOR, libuv("hello.c")),
+         remains="the kernel, asyncio's Task and ASGI's dicts"),
     case("access_log", "the same, with the access log", servers.cpu_per_request, "raw log",
          Faster(2)),
     fastapi_case("hello", "a FastAPI hello", "", b'{"hello":"world"}'),
     fastapi_case("post", "a validated JSON POST", express_cases.ORDER, express_cases.RECEIPT),
     case("websocket", "a WebSocket echo of 64 bytes",
-         partial(websocket_cases.cpu_per_echo, size=64, is_text=True), "echo", Faster(2)),
+         partial(websocket_cases.cpu_per_echo, size=64, is_text=True), "echo", Faster(2),
+         remains="the kernel, asyncio's Future and the session's Python"),
     case("memory_connection", "an idle keep-alive connection", servers.memory_per_connection,
          "raw", AtMost(2048), unit="B"),
 ]

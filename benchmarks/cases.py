@@ -81,11 +81,13 @@ def pbkdf2(name, length, digest, target=None, *peers, **options):
 # fmt: off
 CASES = [
     server("http_hello", "server CPU for a request, 64 connections",
-           servers.cpu_per_request, TWICE, floor(WithinFactor(FLOOR_MARGIN))),
+           servers.cpu_per_request, TWICE, floor(WithinFactor(FLOOR_MARGIN)),
+           remains="the kernel; the rest is parsing, two streams and the handler"),
     server("http_pipelined", "the same, 16 pipelined",
            partial(servers.cpu_per_request, depth=16), Faster(5), floor()),
     server("http_async", "the same, one at a time, with an async handler",
-           servers.cpu_per_request, None, floor(), UVICORN, handler="async"),
+           servers.cpu_per_request, None, floor(), UVICORN, handler="async",
+           remains="the kernel, and asyncio's Task"),
 
     pbkdf2("pbkdf2_sha512", 512, "sha512", TWICE),
     pbkdf2("pbkdf2_sha512_block", 64, "sha512", None, BARE_BLOCKS, remains=OPENSSL),

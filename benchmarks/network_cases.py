@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import wrk
 from benchmarks.launch import bun, libuv, loop_peers, node, ours
-from benchmarks.model import FLOOR, Baseline, Case, Peer
+from benchmarks.model import FLOOR, KERNEL, OPENSSL, Baseline, Case, Peer
 from benchmarks.report import FLOOR_MARGIN, Faster, WithinFactor
 from benchmarks.servers import ask, serving
 
@@ -73,7 +73,7 @@ def cpu_per_handshake(command, effort):
 
 def secure(name, title, measure, target):
     peers = [Peer("Node", node("hello.js", "plain"), target), Peer("Bun", bun("hello.js", "plain"))]
-    return Case(name, title, measure, ours("hello.py", "plain"), peers)
+    return Case(name, title, measure, ours("hello.py", "plain"), peers, remains=f"{OPENSSL} and {KERNEL}")
 
 
 NETWORK_CASES = [
@@ -91,5 +91,6 @@ NETWORK_CASES = [
             Peer("Node", node("echo.js")),
             *loop_peers("uvloop_echo.py"),
         ],
+        remains=f"{KERNEL}; the rest is `pipe`",
     ),
 ]

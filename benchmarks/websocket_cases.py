@@ -8,7 +8,7 @@ from functools import partial
 from websockets.frames import Frame, Opcode
 
 from benchmarks.launch import node, ours, python
-from benchmarks.model import BenchmarkError, Case, Peer
+from benchmarks.model import KERNEL, BenchmarkError, Case, Peer
 from benchmarks.report import Faster
 from benchmarks.servers import serving
 
@@ -64,7 +64,8 @@ def case(name, title, style="event", **options):
         Peer("websockets on uvloop", python("websockets_echo.py"), Faster(1)),
         Peer("ws on Node", node("websocket_echo.js")),
     ]
-    return Case(name, title, partial(cpu_per_echo, **options), ours("ws_echo.py", style), peers)
+    measure = partial(cpu_per_echo, **options)
+    return Case(name, title, measure, ours("ws_echo.py", style), peers, remains=KERNEL)
 
 
 WEBSOCKET_CASES = [
