@@ -73,7 +73,9 @@ def cpu_per_handshake(command, effort):
 
 def secure(name, title, measure, target):
     peers = [Peer("Node", node("hello.js", "plain"), target), Peer("Bun", bun("hello.js", "plain"))]
-    return Case(name, title, measure, ours("hello.py", "plain"), peers, remains=f"{OPENSSL} and {KERNEL}")
+    return Case(
+        name, title, measure, ours("hello.py", "plain"), peers, remains=f"{OPENSSL} and {KERNEL}"
+    )
 
 
 NETWORK_CASES = [
