@@ -168,7 +168,7 @@ async def test_misused_calls_raise():
             await call
         with pytest.raises(KeyError):
             receive().throw(KeyError)
-        with pytest.raises(SystemError):
+        with pytest.raises(TypeError, match="must be an exception"):
             receive().throw(1)
         with pytest.raises(RuntimeError, match="thread"):
             await asyncio.to_thread(send(body(b"no")).send, None)
