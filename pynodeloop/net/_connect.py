@@ -43,7 +43,7 @@ def _alternate(addresses: list[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, itertools.chain(*itertools.zip_longest(first, other)))))
 
 
-class destroying_on_error:  # a class, since a generator would cost each connection several calls
+class destroying_on_error:  # noqa: N801 (a generator would cost each connection several calls)
     """Keep a socket from waiting, or staying tied to its signal, when nothing will connect it."""
 
     def __init__(self, socket: Socket) -> None:

@@ -3,6 +3,7 @@
 import collections
 import enum
 import json
+import os
 from urllib.parse import parse_qsl, quote
 
 import pytest
@@ -48,8 +49,8 @@ def test_json_agrees_with_the_standard_library(value):
 def test_json_of_subclasses_and_edges():
     ordered = collections.OrderedDict(a=1, b=2)
     ordered.move_to_end("a")
-    number, point = enum.IntEnum("Number", {"LOW": -1}), collections.namedtuple("Point", "x y")
-    value = [ordered, number.LOW, point(2**63 - 1, 2**63), "\0é" * 5000, {float("-inf"): 1}]
+    number, pair = enum.IntEnum("Number", {"LOW": -1}), os.terminal_size
+    value = [ordered, number.LOW, pair((2**63 - 1, 2**63)), "\0é" * 5000, {float("-inf"): 1}]
     assert to_json(value) == as_the_standard_library(value)
     assert to_json([float("nan"), {"a": float("inf")}]) == b'[null,{"a":null}]'
 

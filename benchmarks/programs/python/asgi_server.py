@@ -47,7 +47,8 @@ async def traffic(scope, receive, send):
         await send({"type": "http.response.start", "status": 200, "headers": []})
         for _ in range(int(scope["query_string"])):
             await send({"type": "http.response.body", "body": PIECE, "more_body": True})
-        return await send({"type": "http.response.body"})
+        await send({"type": "http.response.body"})
+        return
     if path == "/headers":
         body = b"%d" % sum(len(value) for _, value in scope["headers"])
     elif path == "/wait":
