@@ -1,6 +1,6 @@
 """Named events and their listeners."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ._abort import AbortSignal, abort_error, check_signal, on_abort
@@ -20,13 +20,12 @@ def once(
     if signal is not None:
         check_signal(signal)
     promise, resolve, reject = Promise.with_resolvers()
-    forget_signal = None
+    # Emptying this breaks the closures' cycle, which would keep the emitter until a collection.
+    undo: list[Callable[[], object]] = []
 
     def stop_listening() -> None:
-        emitter.off(event, succeed)
-        emitter.off("error", fail)
-        if forget_signal is not None:
-            forget_signal()
+        while undo:
+            undo.pop(0)()
 
     def succeed(*args: Any) -> None:
         stop_listening()
@@ -36,9 +35,10 @@ def once(
         stop_listening()
         reject(error)
 
+    undo += lambda: emitter.off(event, succeed), lambda: emitter.off("error", fail)
     emitter.on(event, succeed)
     if event != "error":
         emitter.on("error", fail)
     if signal is not None:
-        forget_signal = on_abort(signal, lambda reason: fail(abort_error(reason)))
+        undo.append(on_abort(signal, lambda reason: fail(abort_error(reason))))
     return promise

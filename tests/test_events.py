@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 
 import pynodeloop as node
@@ -165,3 +168,16 @@ def test_off_takes_the_last_equal_listener_from_among_similar_ones():
     emitter.off("event", first.note)
     emitter.emit("event")
     assert (first, second) == (["note", "other", "other"], ["note"])
+
+
+def test_once_lets_go_of_its_emitter_without_a_collection():
+    emitter = EventEmitter()
+    reference = weakref.ref(emitter)
+    gc.disable()
+    try:
+        events.once(emitter, "ready")
+        emitter.emit("ready")
+        del emitter
+        assert reference() is None
+    finally:
+        gc.enable()

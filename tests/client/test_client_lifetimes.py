@@ -8,6 +8,7 @@ import sys
 import pytest
 from client_tools import CLOSE, body_of, count_sockets
 from raw_http import until
+from sanitizers import collect_all
 
 import pynodeloop as node
 from pynodeloop import http, process
@@ -39,7 +40,7 @@ def ignore(error):
 
 
 def live_requests():
-    gc.collect()
+    collect_all()
     return sum(type(thing) is http.ClientRequest for thing in gc.get_objects())
 
 

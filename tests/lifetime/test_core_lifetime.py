@@ -9,7 +9,7 @@ import sys
 import weakref
 
 import pytest
-from sanitizers import SANITIZED
+from sanitizers import SANITIZED, collect_all
 
 import pynodeloop as node
 from pynodeloop import Promise, process, threadpool
@@ -80,7 +80,7 @@ def jobs(token):
 
 
 def measure(token):
-    gc.collect()
+    collect_all()
     watched = [token, node.get_loop(), Promise, node.Timeout, node.Immediate, EventEmitter]
     return [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
 

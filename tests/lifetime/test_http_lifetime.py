@@ -7,13 +7,15 @@ import weakref
 
 import pytest
 from raw_http import CHUNKED, Client, count_descriptors, post, request, resident_bytes, until
-from sanitizers import SANITIZED
+from sanitizers import FREE_THREADED, SANITIZED, collect_all
 
 import pynodeloop as node
 from pynodeloop import _native, http
 
 BODY = b"a body whose references are counted"
 NAME = "X-Counted"
+# A free-threaded Python collects less often, so more garbage waits for it.
+MOST_GROWTH = (32 if FREE_THREADED else 8) * 2**20
 
 
 def hello(req, res):
@@ -43,7 +45,7 @@ async def endless(req, res):
 
 
 def measure(server):
-    gc.collect()
+    collect_all()
     kinds = [http.IncomingMessage, http.ServerResponse, _native.Socket, _native.Wire]
     watched = [BODY, NAME, server, node.get_loop(), _native.HttpConnection, *kinds]
     return [sys.getrefcount(each) for each in watched], count_descriptors()
@@ -65,7 +67,7 @@ def check_flat(server, work, rounds):
             assert measure(server) == before
             assert sys.getallocatedblocks() - blocks < 300
             assert abs(count_nones() - nones) < 300
-            assert SANITIZED or resident_bytes() - resident < 8 * 2**20
+            assert SANITIZED or resident_bytes() - resident < MOST_GROWTH
 
     node.run(main())
 
