@@ -188,8 +188,9 @@ def asking_a_cluster():
         assert all(together(*[ask] * THREADS))
 
 
-# These would wait, close the loop, or send something to a place of their arguments' choosing.
+# These would stop the loop's own work, or reach for a place of their arguments' choosing.
 LEFT_ALONE = {"connect", "abort", "close", "destroy", "destroy_soon", "reset_and_destroy", "sendto"}
+LEFT_ALONE |= {"send_file", "download", "emit"}
 
 
 def meddle(objects, finished, seed):
@@ -201,7 +202,7 @@ def meddle(objects, finished, seed):
         target = choose(objects)
         if type(target) not in names:
             public = [name for name in dir(type(target)) if not name.startswith("_")]
-            names[type(target)] = sorted(set(public) - LEFT_ALONE - {"emit"}) or ["__class__"]
+            names[type(target)] = sorted(set(public) - LEFT_ALONE) or ["__class__"]
         with contextlib.suppress(Exception):
             repr(target)
             value = getattr(target, choose(names[type(target)]))
