@@ -1,8 +1,8 @@
 """What a worker and its parent say to each other: a pickle, and then one byte for its kind.
 
-A payload is a list of parts, of which most have one. Otherwise large bytes and text come first, each
-the very object that was sent or will be received. The pickle's parts follow, and the last part holds
-the persistent ids of those objects, and the kind.
+A payload is a list of parts, and most have one. Otherwise large bytes and text come first, each
+the very object that was sent or will be received. The pickle's parts follow, and the last part
+holds the persistent ids of those objects, and the kind.
 """
 
 import io
