@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 def pytest_configure(config):
     config.addinivalue_line("markers", "measures_memory: skipped under `make sanitize`")
     config.addinivalue_line("markers", "limit(*rows, mib=512): tests these rows of docs/limits.md")
+    config.addinivalue_line("markers", "linux_only: skipped in a build with -DPNL_PORTABLE")
     # A background job ignores these, and so would the programs that the tests send them to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
@@ -31,6 +32,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if SANITIZED and item.get_closest_marker("measures_memory"):
         pytest.skip("a sanitizer holds freed memory back, and adds its own")
+    if not _native.ON_LINUX and item.get_closest_marker("linux_only"):
+        pytest.skip("only Linux's own calls give this")
 
 
 @pytest.fixture(autouse=True)

@@ -148,6 +148,7 @@ def test_what_is_written_on_being_paused_follows_all_of_the_lines(run):
     assert run(main())
 
 
+@pytest.mark.linux_only
 def test_a_server_waits_out_a_shortage_of_descriptors(run_script):
     source = """
         import asyncio, resource, socket, pynodeloop

@@ -24,6 +24,13 @@ static int give_up(int descriptor)
 
 #include <sys/syscall.h>
 
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+#ifndef CLOSE_RANGE_CLOEXEC
+#define CLOSE_RANGE_CLOEXEC 4
+#endif
+
 int pnl_stream_socket(int family)
 {
     return socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -85,6 +92,11 @@ int pnl_pidfd_open(pid_t pid)
 int pnl_pidfd_signal(int descriptor, int number)
 {
     return (int)syscall(SYS_pidfd_send_signal, descriptor, number, NULL, 0);
+}
+
+void pnl_close_at_exec_from(int descriptor)
+{
+    syscall(SYS_close_range, descriptor, ~0U, CLOSE_RANGE_CLOEXEC);
 }
 
 #else
@@ -167,6 +179,10 @@ int pnl_pidfd_open(pid_t pid)
 int pnl_pidfd_signal(int descriptor, int number)
 {
     return refuse(ENOSYS);
+}
+
+void pnl_close_at_exec_from(int descriptor)
+{
 }
 
 #endif

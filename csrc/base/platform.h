@@ -19,6 +19,8 @@
 #define PNL_TCP_KEEPIDLE TCP_KEEPALIVE
 #define PNL_MODIFIED(status) ((status).st_mtimespec)
 #define fdatasync fsync
+#define MSG_CMSG_CLOEXEC 0
+extern char **environ;
 #else
 #define PNL_TCP_KEEPIDLE TCP_KEEPIDLE
 #define PNL_MODIFIED(status) ((status).st_mtim)
@@ -45,6 +47,9 @@ int64_t pnl_waiting_connections(int listener);
 /* They fail with ENOSYS where there are no such descriptors. */
 int pnl_pidfd_open(pid_t pid);
 int pnl_pidfd_signal(int descriptor, int number);
+
+/* Needs Linux 5.11. Without it, what the program has made inheritable is inherited. */
+void pnl_close_at_exec_from(int descriptor);
 
 /* The CPU clock of the calling thread, for another to read, or failing that the process's. */
 clockid_t pnl_thread_cpu_clock(void);

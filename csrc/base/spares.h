@@ -21,7 +21,7 @@ static inline void pnl_spares_put(pnl_spares *spares, void *object)
         Py_DECREF(object);
         return;
     }
-    memcpy((PyObject *)object + 1, &spares->top, sizeof(spares->top));
+    memcpy((PyObject *)object + 1, &spares->top, sizeof(void *));
     spares->top = object;
     spares->count++;
 }
@@ -31,7 +31,7 @@ static inline void *pnl_spares_take(pnl_spares *spares)
 {
     PyObject *object = spares->top;
     if (object != NULL) {
-        memcpy(&spares->top, object + 1, sizeof(spares->top));
+        memcpy(&spares->top, object + 1, sizeof(void *));
         memset(object + 1, 0, sizeof(void *));
         spares->count--;
         /* They lie in the order in which they ran, which for timers is all over memory. */

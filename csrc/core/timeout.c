@@ -309,7 +309,7 @@ static PyObject *change_reference(timeout *self, bool referenced)
 {
     if (self->loop != NULL && pnl_loop_check(self->loop) < 0)
         return NULL;
-    if (self->timer.armed)
+    if (self->loop != NULL && self->timer.armed)
         self->loop->alive += (int)referenced - (int)self->referenced;
     self->referenced = referenced;
     return Py_NewRef(self);

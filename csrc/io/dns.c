@@ -108,14 +108,15 @@ static const pnl_job_kind service_kind = {
 
 static query *query_new(PyObject *module, const pnl_job_kind *kind, const char *name)
 {
-    if (strlen(name) >= NI_MAXHOST) {
+    size_t size = strlen(name) + 1;
+    if (size > NI_MAXHOST) {
         pnl_raise(pnl_error_new(PyExc_ValueError, "ERR_INVALID_ARG_VALUE", "hostname is too long"));
         return NULL;
     }
     pnl_loop *loop = pnl_loop_current(pnl_state_of(module));
     query *self = loop ? pnl_job_new(loop, kind, sizeof(*self)) : NULL;
     if (self != NULL) {
-        strcpy(self->name, name);
+        memcpy(self->name, name, size);
         self->hints.ai_socktype = SOCK_STREAM;
     }
     return self;

@@ -145,8 +145,9 @@ void pnl_fs_path_clear(pnl_fs_path *path)
 
 PyObject *pnl_fs_path_like(const pnl_fs_path *model, const char *text, size_t size)
 {
-    return PyBytes_Check(model->given) ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size)
-                                       : PyUnicode_DecodeFSDefaultAndSize(text, (Py_ssize_t)size);
+    return model->given && PyBytes_Check(model->given)
+               ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size)
+               : PyUnicode_DecodeFSDefaultAndSize(text, (Py_ssize_t)size);
 }
 
 bool pnl_fs_fail(pnl_fs_job *job, int error, const char *syscall)

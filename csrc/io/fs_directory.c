@@ -44,7 +44,7 @@ static bool add_entry(pnl_fs_job *job, const char *directory, const uv_dirent_t 
     char *entry = job->data + job->done, *path = entry + 1;
     memcpy(path, directory, prefix - 1);
     path[prefix - 1] = '/';
-    strcpy(path + prefix, found->name);
+    memcpy(path + prefix, found->name, size - prefix - 1);
     entry[0] = (char)(find_type(path, found->type) >> TYPE_SHIFT);
     job->done += size;
     return true;
@@ -155,9 +155,10 @@ static bool make_directory(pnl_fs_job *job)
 {
     if (!job->recursive)
         return pnl_fs_end(job, mkdir(job->path.text, (mode_t)job->mode), "mkdir");
-    if (!pnl_fs_reserve(job, strlen(job->path.text) + 1))
+    size_t size = strlen(job->path.text) + 1;
+    if (!pnl_fs_reserve(job, size))
         return pnl_fs_fail(job, ENOMEM, "mkdir");
-    return make_parents(job, strcpy(job->data, job->path.text));
+    return make_parents(job, memcpy(job->data, job->path.text, size));
 }
 
 static PyObject *first_made(pnl_fs_job *job)

@@ -44,12 +44,13 @@ static void fail(pnl_fs_job *job, const level *place, const char *name, const ch
 /* These two return the level to go on with. */
 static level *enter(pnl_fs_job *job, level *place, const char *name)
 {
-    level *inner = malloc(sizeof(*inner) + strlen(name) + 1);
+    size_t size = strlen(name) + 1;
+    level *inner = malloc(sizeof(*inner) + size);
     int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     int fd = inner ? openat(descriptor_of(place), name, flags) : -1;
     if (fd >= 0 && (inner->directory = fdopendir(fd)) != NULL) {
         inner->parent = place;
-        strcpy(inner->name, name);
+        memcpy(inner->name, name, size);
         return inner;
     }
     fail(job, place, name, "scandir");
@@ -119,7 +120,7 @@ static bool remove_path(pnl_fs_job *job)
     if (!pnl_fs_reserve(job, length + 1))
         return pnl_fs_fail(job, ENOMEM, "rm");
     /* A final slash would make the system follow a link. */
-    char *root = strcpy(job->data, job->path.text);
+    char *root = memcpy(job->data, job->path.text, length + 1);
     while (length > 1 && root[length - 1] == '/')
         root[--length] = '\0';
     const char *slash = strrchr(root, '/');

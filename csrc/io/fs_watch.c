@@ -56,7 +56,8 @@ static void on_event(uv_fs_event_t *uv, const char *name, int events, int status
     pnl_loop *loop = source->handle.loop;
     pnl_loop_attach(loop);
     name = name ? name : "";
-    change *self = PyMem_Calloc(1, sizeof(*self) + strlen(name) + 1);
+    size_t size = strlen(name) + 1;
+    change *self = PyMem_Calloc(1, sizeof(*self) + size);
     if (self == NULL) {
         PyErr_NoMemory();
         pnl_halt(loop);
@@ -65,7 +66,7 @@ static void on_event(uv_fs_event_t *uv, const char *name, int events, int status
     self->source = (watch *)Py_NewRef(source);
     self->events = events;
     self->status = status;
-    strcpy(self->name, name);
+    memcpy(self->name, name, size);
     pnl_defer(&loop->polled, &self->work, deliver);
 }
 

@@ -1,5 +1,6 @@
 #include "io/line.h"
 
+#include "base/platform.h"
 #include "core/callback.h"
 #include "core/handle.h"
 

@@ -1,5 +1,6 @@
 #include "io/process.h"
 
+#include "base/platform.h"
 #include "core/callback.h"
 #include "core/handle.h"
 #include "io/process_child.h"

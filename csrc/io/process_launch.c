@@ -7,13 +7,8 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#ifndef CLOSE_RANGE_CLOEXEC
-#define CLOSE_RANGE_CLOEXEC 4
-#endif
 
 static _Noreturn void fail(int report, const char *call)
 {
@@ -69,10 +64,7 @@ static int arrange_descriptors(int *sources, int count)
         if (place(sources[i], i) < 0)
             return -1;
     }
-#if PNL_LINUX && defined(SYS_close_range)
-    /* Before Linux 5.11 this fails, and what the program has made inheritable is inherited. */
-    syscall(SYS_close_range, count, ~0U, CLOSE_RANGE_CLOEXEC);
-#endif
+    pnl_close_at_exec_from(count);
     return 0;
 }
 
@@ -126,9 +118,11 @@ static _Noreturn void become_program(pnl_launch *launch, int report)
    kept out of line so that the child cannot overwrite the caller's variables. */
 static __attribute__((noinline)) pid_t split(pnl_launch *launch, int report)
 {
+    /* NOLINTBEGIN(*.Vfork, *.vfork): posix_spawn cannot change the user, or name a failed step */
     pid_t pid = changes_user(launch) ? fork() : vfork();
     if (pid == 0)
         become_program(launch, report);
+    /* NOLINTEND(*.Vfork, *.vfork) */
     return pid;
 }
 

@@ -291,6 +291,7 @@ def test_a_generator_that_is_killed_is_an_error(serve):
 
 
 @pytest.mark.parametrize("turns", range(4))
+@pytest.mark.linux_only
 def test_closing_the_loop_under_a_load_frees_it(serve, turns):
     port = int(serve(hello).split(":")[2].strip("/"))
     before = os.listdir("/proc/self/fd")

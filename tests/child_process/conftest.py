@@ -5,8 +5,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from cluster_tools import wait_until
 
 import pynodeloop as node
+from pynodeloop._native import ON_LINUX
 
 
 def children():
@@ -29,6 +31,8 @@ def leaves_no_child(leaves_nothing_open):
         os.kill(pid, 9)
         os.waitpid(pid, 0)
     assert not left
+    if not ON_LINUX:  # the thread that waited for a child closes its own pipe
+        wait_until(lambda: pipes() <= pipes_before)
     assert pipes() <= pipes_before
 
 

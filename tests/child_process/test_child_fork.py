@@ -273,6 +273,7 @@ def test_a_failed_write_keeps_what_the_child_sent(script):
     assert ([error.code for error in errors], messages) == (["EPIPE"], ["result"])
 
 
+@pytest.mark.linux_only
 def test_grandchildren_do_not_inherit_the_channel(script):
     path = script("""
         import subprocess

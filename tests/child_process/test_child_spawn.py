@@ -161,6 +161,7 @@ def test_detached_leads_a_session():
     node.run()
 
 
+@pytest.mark.linux_only
 def test_the_child_has_default_signals_and_only_its_own_descriptors():
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     try:
@@ -427,12 +428,14 @@ print(child.kill())
 
 
 @pytest.mark.parametrize("pidfd", [True, False])
+@pytest.mark.linux_only
 def test_no_zombie_and_no_signal_to_a_pid_that_was_given_up(run_script, pidfd):
     result = run_script(LIFETIMES if pidfd else WITHOUT_PIDFD + LIFETIMES, command=False)
     expected = [str(pidfd), "None SIGTERM", "7 None", "False", "ECHILD", "None None", "False"]
     assert (result.stdout.splitlines(), result.stderr) == (expected, "")
 
 
+@pytest.mark.linux_only
 def test_running_out_of_descriptors_at_any_step_is_an_error_and_no_leak(run_script):
     result = run_script(
         """

@@ -60,6 +60,7 @@ def test_a_primary_outlives_whatever_its_worker_asks(run_script):
     assert (result.stdout, result.stderr, result.returncode) == ("EINVAL\nENAMETOOLONG\n", "", 0)
 
 
+@pytest.mark.linux_only
 def test_the_shared_table_cannot_be_shortened():
     with open(_native.new_table(), "rb") as table, pytest.raises(PermissionError):
         os.ftruncate(table.fileno(), 0)

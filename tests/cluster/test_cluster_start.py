@@ -143,8 +143,7 @@ def test_bad_options(options):
 
 def test_a_script_stays_up_for_its_cluster_and_drains_it_at_sigterm(tmp_path):
     source = """
-        from benchmarks.visitors import Visitors
-from pynodeloop import cluster, http, process
+        from pynodeloop import cluster, http, process
         def serve():
             process.on("shutdown", lambda: print("hook"))
             http.create_server(lambda req, res: res.end("up")).listen(0)

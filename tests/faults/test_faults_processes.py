@@ -56,7 +56,9 @@ def test_serve_replaces_a_killed_worker_and_starts_again_after_a_killed_primary(
 
 
 def test_a_command_says_that_the_daemon_was_killed_and_the_next_starts_another(pm):
-    pm.write("unready.py", "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(60)")
+    pm.write(
+        "unready.py", "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(60)"
+    )
     command, written = pm.spawn("start", "unready.py", "--wait-ready"), pm.directory / "pid"
     wait_for(lambda: written.exists() and written.read_text(), "the app's start")
     child_of(command.pid, pm.daemon_pid()).kill()

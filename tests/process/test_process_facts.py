@@ -76,6 +76,7 @@ def test_hrtime():
     assert 0 <= (seconds - 2) * 10**9 + nanoseconds <= elapsed
 
 
+@pytest.mark.linux_only
 def test_uptime_counts_from_the_start_of_the_process():
     before = time.monotonic()
     seconds = float(outcome("await node.sleep(50); print(process.uptime())")[1])

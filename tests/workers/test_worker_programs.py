@@ -45,6 +45,7 @@ def test_fast_stays_fast_while_a_worker_spins():
 
 
 @pytest.mark.parametrize("ending", ["killed", "killed after a fork", "exits"])
+@pytest.mark.linux_only
 def test_a_worker_deep_in_c_does_not_outlive_its_parent(ending):
     source = f"""
         import os, re, sys, warnings

@@ -133,6 +133,8 @@ static PyObject *add(pnl_aio_loop *loop, PyObject *file, int side, PyObject *wai
     }
     if (loop->watches[descriptor].file == NULL)
         loop->watches[descriptor].file = Py_NewRef(file);
+    if (!PNL_LINUX)
+        pnl_aio_rouse(loop); /* libuv takes up a descriptor only when it polls */
     if (dismiss(loop, before) < 0)
         Py_CLEAR(waiter);
     return waiter;

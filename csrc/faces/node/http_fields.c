@@ -128,6 +128,7 @@ int pnl_text_span(PyObject *text, const char *argument, pnl_http_span *span)
         *span = (pnl_http_span){PyBytes_AS_STRING(text), (size_t)PyBytes_GET_SIZE(text)};
         return 0;
     }
+    *span = PNL_HTTP_LITERAL("");
     if (!PyUnicode_Check(text))
         return pnl_raise_type(argument, "a str", text);
     if (PyUnicode_KIND(text) != PyUnicode_1BYTE_KIND)
