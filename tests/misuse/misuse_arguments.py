@@ -8,6 +8,7 @@ import array
 import asyncio
 import contextvars
 import signal
+import socket
 from inspect import Parameter
 
 from misuse_fence import HOST, PATHS
@@ -208,7 +209,7 @@ FREE = {
     **_named(
         "args exception error reason result owner dialer pool argument prefixes methods settings "
         "tls trailers progress param_memo go_ahead conn_lost empty_waiter protocol scope tasks "
-        "task_factory signal_handlers raw_file status_message method types msg ignored",
+        "task_factory signal_handlers raw_file status_message method types msg ignored passphrase older suites",
         _wild,
     ),
     **_named("buffer buf", lambda m: m.buffer()),
@@ -245,6 +246,9 @@ REACHING = {
     "port": lambda m: m.place.port,
     "sock": lambda m: m.place.lend_socket(),
     "socket": lambda m: m.subject((net.Socket,), or_else=m.place.lend_socket),
+    "sockets": lambda m: (m.place.lend_socket(),),
+    "listen.socket": lambda m: socket.socket(fileno=m.place.lend_listener()),
+    **_named("Output.descriptor StandardOutput.descriptor", _one_of(1, 2)),  # the episode's files
     "kill.signal": _one_of(0, signal.SIGTERM, "SIGKILL"),
     # By callback it gives a bare descriptor, which is the caller's to close.
     "open.path": _one_of("lent"),
@@ -295,7 +299,7 @@ def options(m, most=3):
 
 
 def _for_unknown(m):
-    kinds = [inert, _one_of(None), _a(object), _message, lambda m: m.callback()]
+    kinds = [inert, _one_of(None), _one_of(None), _a(object), _message, lambda m: m.callback()]
     return [m.pick(kinds)(m) for _ in range(m.pick([0, 0, 1, 1, 2, 3]))], {}
 
 

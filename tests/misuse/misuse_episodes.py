@@ -169,6 +169,18 @@ def prepare():
     gc.freeze()
 
 
+def rehearse():
+    """Sets each scene with nothing meddling. An episode would swallow the error of a broken one."""
+    prepare()
+    place = Place()
+    for scene in dict.fromkeys(misuse_scenes.SCENES):
+        for seed in range(3):
+            machine = Machine(seed, place, None)
+            machine.left, machine.wildness, machine.with_private = 0, 0, True
+            scene(machine)
+            node.get_loop().close()
+
+
 def main(root, first, count):
     prepare()
     for seed in range(first, first + count):

@@ -49,6 +49,7 @@ def _guard(name, is_allowed):
 def put_up():
     programs = (COMMAND.encode(), os.fsencode(sys.executable))
     _guard("dial", lambda address, port, *_: address == HOST and port in ports)
+    _guard("start_load", lambda address, port, *_: address == HOST and port in ports)
     _guard("dns_lookup", lambda name, *_: name == HOST)
     _guard("dns_lookup_service", lambda *_: False)
     _guard("process_start", lambda _paths, argv, *_: argv[0] in programs)

@@ -65,7 +65,7 @@ class Machine:
         self.random = random.Random(seed)
         self.place, self._log = place, log
         self.left = STEPS
-        self.with_private = self.chance(0.3)
+        self.with_private = self.chance(0.4)
         self.wildness = self.pick([0.03, 0.15, 0.4])
         self.is_fork = False
         self.subjects, self.buffers, self.loops = [], [], []
@@ -108,10 +108,14 @@ class Machine:
             and isinstance(near := self.pick(self._calling), kinds)
         ):
             return near
-        found = self.subjects
-        if kinds != (object,):
-            found = [each for each in found if isinstance(each, kinds)]
-        return self.pick(found) if found else or_else()
+        # By type first, or promises would crowd out everything else.
+        found = [
+            kind for kind in dict.fromkeys(map(type, self.subjects)) if issubclass(kind, kinds)
+        ]
+        if not found:
+            return or_else()
+        kind = self.pick(found)
+        return self.pick([each for each in self.subjects if type(each) is kind][-4:])
 
     def destination(self):
         """Never one that has been a source: data in a circle of pipes would flow for ever."""
@@ -131,7 +135,8 @@ class Machine:
         return self.buffers[-1]
 
     def abort_signal(self):
-        return self.keep(node.AbortController()).signal
+        controller = node.AbortController()
+        return (self.keep(controller) if self.chance(0.3) else controller).signal
 
     async def coroutine(self):
         self.meddle()
@@ -208,6 +213,8 @@ class Machine:
         gc.set_threshold(gc.get_count()[0] + self.pick([1, 1, 2, 3, 5, 9]), 2, 2)
 
     def _call_method(self, target, name):
+        if isinstance(target, node.Loop) and name in ("close", "_shut_down"):
+            name = name if self._closes_loops else "is_closed"
         method = getattr(target, name)
         owner = next(each for each in type(target).__mro__ if surface.defines(each, name))
         parameters = surface.method_parameters(owner, name)
@@ -219,11 +226,13 @@ class Machine:
         scene = self.pick(self._scenes)
         self.note(f"scene {scene.__name__}")
         scene(self)
+        self.dig()
 
     def call_method(self):
         target = self.subject()
         if methods := surface.members(type(target), self.with_private)[0]:
-            self._call_method(target, self.pick(self.pick(methods)))
+            nearest = methods[: self.pick([2, 3, 99])]  # its own count for more than an emitter's
+            self._call_method(target, self.pick([name for names in nearest for name in names]))
 
     def call_function(self):
         name, function = self.pick(self.pick(surface.FUNCTIONS))
@@ -242,7 +251,7 @@ class Machine:
     def end_something(self):
         target = self.subject()
         names = [name for name in _ENDINGS if hasattr(type(target), name)]
-        if names and (self.chance(0.2) or not isinstance(target, node.Loop)):
+        if names and (self._closes_loops or not isinstance(target, node.Loop)):
             self.note(f"{_brief(target)}.{(name := self.pick(names))}()")
             self.keep(getattr(target, name)())
 
@@ -302,8 +311,8 @@ class Machine:
     def dig(self):
         """Finds the native objects that no public name gives."""
         if self.with_private:
-            found = gc.get_referents(self.subject())
-            found += gc.get_referents(*(each for each in found if type(each) in (dict, list)))
+            found = gc.get_objects(generation=self.pick([0, 1, 2]))[-300:]
+            found += gc.get_referents(*found)
             self.keep(*(each for each in found if surface.is_native(type(each))))
 
     def await_something(self):
@@ -391,7 +400,7 @@ _WEIGHTS = {
     Machine.construct: 8,
     Machine.initialize_again: 3,
     Machine.duplicate: 1,
-    Machine.dig: 10,
+    Machine.dig: 6,
     Machine.await_something: 8,
     Machine.resize_buffer: 3,
     Machine.drop: 8,

@@ -5,11 +5,12 @@ import functools
 import socket
 
 import trustme
-from misuse_arguments import argument, options
+from misuse_arguments import argument
 from misuse_fence import COMMAND, HOST
 
 import pynodeloop as node
 from pynodeloop import (
+    _native,
     asgi,
     child_process,
     crypto,
@@ -71,7 +72,9 @@ def _visit(m, port):
     else:
         agent = m.keep(http.Agent(max_sockets=1))
         m.keep(http.get(url, m.callback(), agent=agent))
-        m.keep(http.request(url, m.callback(), method="POST", agent=agent)).write(b"body")
+        request = m.keep(http.request(url, m.callback(), method="POST", agent=agent))
+        m.meddle(request)
+        request.write(b"body")
 
 
 def _handler(m):
@@ -79,7 +82,9 @@ def _handler(m):
 
     def handle(req, res):
         m.keep(req, res)
-        m.pick([res.end, res.write, id])(b"answer")
+        for _ in range(m.pick([0, 2, 5])):
+            m.meddle(res)
+        m.pick([res.end, res.write, id, id])(b"answer")
         return meddle(req, res)
 
     return handle
@@ -96,7 +101,11 @@ def timers_and_promises(m):
 def streams(m):
     m.keep(stream.Readable.from_(argument(m, "", "iterable")), stream.PassThrough())
     m.keep(stream.Readable(read=m.callback()), stream.Writable(write=m.callback()))
-    m.keep(m.pick([stream.Duplex, stream.Transform])(**options(m, 5)))
+    kind, hooks = m.pick(
+        [(stream.Duplex, "read write writev"), (stream.Transform, "transform flush")]
+    )
+    names = [*hooks.split(), "final", "destroy", "construct", "high_water_mark", "object_mode"]
+    m.keep(kind(**{name: argument(m, "", name) for name in names if m.chance(0.6)}))
 
 
 @scene(3)
@@ -115,13 +124,41 @@ def files(m):
     m.keep(fs.open("data", "r+")).then(m.callback())
     m.keep(fs.watch("folder", m.callback()), fs.write_file("folder/inner", "x"))
     m.keep(fs.stat("data"), dns.lookup(HOST)).then(m.callback())
-    m.keep(readline.create_interface(m.keep(fs.create_read_stream("data"))))
+    fs.readdir("folder", with_file_types=True).then(lambda entries: m.keep(*entries))
+
+
+@scene(3)
+def codecs(m):
+    m.keep(crypto.create_hash("shake128", 8), crypto.create_hmac("sha1", "key"))
+    m.keep(zlib.create_deflate(), zlib.create_unzip()).write(b"data")
+    source = m.keep(stream.PassThrough())
+    source.write("line\n" * 9)
+    m.keep(aiter(m.keep(readline.create_interface(source))))
+    m.keep(anext(m.keep(aiter(m.keep(stream.Readable.from_("abc"))))))
+
+
+@scene(2)
+def standard_streams(m):
+    m.keep(_native.Output(1, None, False), _native.Input()).write(b"data")
+
+
+@scene(2)
+def internals(m):
+    if not m.with_private:
+        return
+    m.keep(_native.trace_monitor(), _native.SecureContext(0, 0))
+    m.keep(_native.line_open(m.place.lend_socket().detach(), m.callback()))
+    m.keep(_native.Channel(m.place.lend_socket().detach(), *(m.callback() for _ in range(3))))
+    port = _listen(m, http.create_server(_handler(m)))
+    plan = (REQUESTS[0][:31], False, True, 2, 10, 1e9, 1e9, 0)
+    m.keep(_native.start_load(HOST, port, None, *plan, m.callback()))
 
 
 @scene(4)
 def tcp(m):
     port = _listen(m, net.create_server(m.callback(), allow_half_open=m.chance(0.5)))
     m.keep(net.connect(port, HOST, m.callback(), signal=m.abort_signal())).write(b"hello")
+    m.keep(net.Socket())
 
 
 @scene(3)

@@ -27,6 +27,8 @@ from pynodeloop import (
 
 NATIVE_TYPES = [each for each in vars(_native).values() if isinstance(each, type)]
 
+_NATIVE_IDS = set(map(id, NATIVE_TYPES))
+
 # The others connect or start something by default, so only a scene may make them.
 PYTHON_TYPES = [
     *(node.AbortController, node.AbortSignal, node.Headers, node.Loop, readline.Interface),
@@ -70,7 +72,7 @@ FUNCTIONS = [
 
 
 def is_native(kind):
-    return kind in NATIVE_TYPES
+    return id(kind) in _NATIVE_IDS
 
 
 def _is_ours(kind):

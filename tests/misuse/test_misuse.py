@@ -45,3 +45,11 @@ def test_every_native_type_with_methods_is_a_subject():
     kinds = [kind for kind in surface.NATIVE_TYPES if not issubclass(kind, tuple)]
     assert len(kinds) > 50
     assert all(map(surface.is_subject, kinds))
+
+
+def test_every_scene_can_be_set(run_script):
+    source = "import misuse_episodes; misuse_episodes.rehearse()"
+    result = run_script(
+        source, command=False, env=os.environ | {"PYTHONPATH": str(EPISODES.parent)}
+    )
+    assert result.returncode == 0, result.stderr
