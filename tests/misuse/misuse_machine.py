@@ -87,7 +87,8 @@ class Machine:
 
     def keep(self, *values):
         for value in values:
-            if isinstance(value, SystemError):
+            # The one about an AST is CPython's own, when a finalizer parses during a parse.
+            if isinstance(value, SystemError) and "AST constructor" not in str(value):
                 fail(f"{value!r} from {value.__cause__!r}")
             is_wanted = self.left > 0 and surface.is_subject(type(value))
             if is_wanted and id(value) not in map(id, self.subjects):
