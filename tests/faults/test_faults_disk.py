@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import resource
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,12 @@ from fault_programs import HOST, LARGE
 
 import pynodeloop as node
 from pynodeloop import express, fs, http, stream, zlib
+
+
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    """An import would save its bytecode cut short, and break every later one."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ ALLOCATOR = {} if FREE_THREADED else {"PYTHONMALLOC": "malloc"}
 STRIDES = {"secure": 97, "secure_web": 97, "tracing": 97}
 
 
+@pytest.mark.timeout(900)  # each attempt has a deadline of its own
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_failed_allocation_is_an_error_and_the_next_attempt_works(name, preloading):
     stride = os.environ.get("PYNODELOOP_FAULT_STRIDE") or str(STRIDES.get(name, 3))
@@ -26,7 +27,6 @@ def test_a_failed_allocation_is_an_error_and_the_next_attempt_works(name, preloa
         text=True,
     )
     tried = result.stdout.split()
-    assert result.returncode == 0, (
-        f"at allocation {tried[-1:]}:\n{result.stderr}\n{Path('backtrace').read_text()}"
-    )
+    stack = "".join(map(Path.read_text, Path().glob("backtrace")))
+    assert result.returncode == 0, f"at allocation {tried[-1:]}:\n{result.stderr}\n{stack}"
     assert len(tried) > 5, "no allocation failed"

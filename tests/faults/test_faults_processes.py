@@ -39,6 +39,7 @@ def child_of(parent, pid):
 @pytest.fixture
 def pm(tmp_path):
     manager = Manager(tmp_path / "site")
+    manager.env["PYTHONDONTWRITEBYTECODE"] = "1"  # a full disk would cut it short
     yield manager
     assert manager.close() == []
 
