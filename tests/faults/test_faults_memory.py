@@ -29,4 +29,6 @@ def test_a_failed_allocation_is_an_error_and_the_next_attempt_works(name, preloa
     tried = result.stdout.split()
     stack = "".join(map(Path.read_text, Path().glob("backtrace")))
     assert result.returncode == 0, f"at allocation {tried[-1:]}:\n{result.stderr}\n{stack}"
+    if FREE_THREADED and len(tried) <= 5:
+        pytest.skip("it uses only a free-threaded Python's own allocator, which cannot fail")
     assert len(tried) > 5, "no allocation failed"

@@ -8,6 +8,7 @@ import inspect
 import os
 import random
 import signal
+import sys
 import threading
 import weakref
 from pathlib import Path
@@ -68,6 +69,7 @@ class Machine:
         self.with_private = self.chance(0.4)
         self.wildness = self.pick([0.03, 0.15, 0.4])
         self.is_fork = False
+        self._hosts = 0
         self.subjects, self.buffers, self.loops = [], [], []
         self.callbacks = weakref.WeakSet()
         self._raising = self.pick([0, 0.03, 0.2])
@@ -360,8 +362,12 @@ class Machine:
                 await asyncio.sleep(0)
 
         self.note("as a guest")
-        with contextlib.closing(asyncio.SelectorEventLoop()) as loop:
-            loop.run_until_complete(host())
+        self._hosts += 1
+        try:
+            with contextlib.closing(asyncio.SelectorEventLoop()) as loop:
+                loop.run_until_complete(host())
+        finally:
+            self._hosts -= 1
 
     def use_another_thread(self):
         def steps():
@@ -381,6 +387,8 @@ class Machine:
         is_main = threading.current_thread() is threading.main_thread()
         if self.is_fork or self._finalizing or not is_main or self.chance(0.7):
             return
+        if self._hosts and sys.version_info >= (3, 14):
+            return  # asyncio's own loop never resumes a task in a forked child
         self.note("fork")
         if (pid := os.fork()) == 0:
             signal.alarm(PATIENCE // 2)
