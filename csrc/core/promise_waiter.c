@@ -47,6 +47,12 @@ static void raise_rejection(pnl_promise *promise)
         pnl_raise_reason(promise->loop->state, promise->value);
 }
 
+static PyObject *must_cancel(pnl_loop *loop, PyObject *task)
+{
+    PNL_LOCK_OBJECT(task); /* its step holds this already, for which the getter would spin */
+    return PyObject_GetAttr(task, loop->state->names._must_cancel);
+}
+
 /* Whether the Task would be resumed as soon as it had stopped, with nothing run in between. */
 static int would_resume_next(pnl_promise *promise)
 {
@@ -60,7 +66,7 @@ static int would_resume_next(pnl_promise *promise)
     if (task == NULL)
         return -1;
     PyObject *held_up = task == loop->resumed_task
-                            ? PyObject_GetAttr(task, loop->state->names._must_cancel)
+                            ? must_cancel(loop, task)
                             : Py_NewRef(Py_True);
     bool is_next = held_up == Py_False;
     Py_DECREF(task);
