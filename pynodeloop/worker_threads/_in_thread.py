@@ -95,6 +95,10 @@ class ThreadHost:
     def _run(self, link: BlockingLink, plan: tuple[Any, ...]) -> None:
         try:
             _native.current_loop()  # a kill that came while it was being made would leak it
+        except (OSError, MemoryError) as error:
+            self.error = error
+            return
+        try:
             with self._lock:
                 self._is_interruptible = not self._is_killed
             if self._is_interruptible:

@@ -72,6 +72,7 @@ class Trial:
 
     def __exit__(self, *_):
         self.attempt(work=lambda: self._program.__aexit__(None, None, None))
+        gc.collect()  # or the next trial would be told of what this one's faults left open
         process.off("uncaughtException", self.reports.add)
         logging.root.removeHandler(self.reports)
         sys.unraisablehook = self._hook
