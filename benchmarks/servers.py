@@ -9,7 +9,7 @@ import re
 import shlex
 import socket
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from benchmarks import wrk
@@ -41,10 +41,20 @@ class Server:
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
+    def is_runnable(self):
+        """On a busy machine, a thread may have work and yet get no CPU time."""
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            with suppress(OSError):  # it has ended
+                if (thread / "stat").read_text().rpartition(")")[2].startswith(" R"):
+                    return True
+        return False
+
     def settle(self):
-        """Waits until it has done what it was asked."""
+        """Waits until it has done what it was asked, so that none of that escapes the turn."""
         deadline, before = time.monotonic() + 1, -1
-        while (now := self.cpu_time()) - before > 0.1 * PAUSE and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if (now := self.cpu_time()) - before < 0.1 * PAUSE and not self.is_runnable():
+                break
             before = now
             time.sleep(PAUSE)
 
