@@ -65,9 +65,7 @@ static int would_resume_next(pnl_promise *promise)
     PyObject *task = PyObject_CallOneArg(loop->state->hooks.current_task, pnl_task_loop(loop));
     if (task == NULL)
         return -1;
-    PyObject *held_up = task == loop->resumed_task
-                            ? must_cancel(loop, task)
-                            : Py_NewRef(Py_True);
+    PyObject *held_up = task == loop->resumed_task ? must_cancel(loop, task) : Py_NewRef(Py_True);
     bool is_next = held_up == Py_False;
     Py_DECREF(task);
     return pnl_discard(held_up) < 0 ? -1 : is_next;
