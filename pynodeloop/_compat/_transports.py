@@ -36,10 +36,14 @@ class SocketTransport(_native.StreamPaths, _StockStream):  # type: ignore[misc]
         self._eof, self._empty_waiter = False, None
         if sock.proto == socket.IPPROTO_TCP:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        loop.call_soon(protocol.connection_made, self)
-        loop.call_soon(self._add_reader, self._sock_fd, self._read_ready)
-        if waiter is not None:
-            loop.call_soon(_set_result_unless_cancelled, waiter, None)
+        try:
+            loop.call_soon(protocol.connection_made, self)
+            loop.call_soon(self._add_reader, self._sock_fd, self._read_ready)
+            if waiter is not None:
+                loop.call_soon(_set_result_unless_cancelled, waiter, None)
+        except MemoryError:
+            self._closing = True  # or the next socket with its number would be refused
+            raise
 
     def get_write_buffer_size(self) -> int:
         """Return how many bytes wait for the socket."""

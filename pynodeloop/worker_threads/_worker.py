@@ -94,6 +94,7 @@ class BaseWorker(EventEmitter):
             self.emit("error", unpack_failure(payload))
 
     def _disconnected(self) -> None:
+        self._cut()  # if it was our end that failed, the worker does not know yet
         self._host.wait(self._exited)
 
     def _exited(self, code: int) -> None:

@@ -251,7 +251,10 @@ async def tcp(route):
 @program(CONNECTED)
 async def secure(route):
     server, client = secrets()
-    async with listening(tls.create_server(echo, allow_half_open=True, **server), route) as port:
+    server = tls.create_server(echo, allow_half_open=True, **server)
+    async with listening(
+        server.on("tlsClientError", lambda error: echo_errors.append(error)), route
+    ) as port:
         yield lambda: hear_echo(tls.connect(port, HOST, **client))
 
 

@@ -155,4 +155,5 @@ def leaving_no_descriptor():
     deadline = time.monotonic() + PATIENCE
     while gc.collect() or count_descriptors() > before:
         assert time.monotonic() < deadline, f"{count_descriptors() - before} descriptors leaked"
+        node.Loop().close()  # this frees the jobs that were still running when their loop closed
         time.sleep(0.01)

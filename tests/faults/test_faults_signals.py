@@ -24,9 +24,9 @@ def hail():
     def pelt():
         while not is_over.wait(0.0002):
             for thread in map(int, os.listdir("/proc/self/task")):
-                tgkill(os.getpid(), thread, signal.SIGUSR1)  # it reaches only our own threads
+                tgkill(os.getpid(), thread, signal.SIGURG)  # it reaches only our own threads
 
-    earlier = signal.signal(signal.SIGUSR1, lambda *_: heard.append(None))
+    signal.signal(signal.SIGURG, lambda *_: heard.append(None))
     thread = threading.Thread(target=pelt)
     thread.start()
     try:
@@ -34,8 +34,8 @@ def hail():
     finally:
         is_over.set()
         thread.join()
-        signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # which discards those that are pending
-        signal.signal(signal.SIGUSR1, earlier)
+        # Not the default, for which Python would complain of a signal that is still on its way.
+        signal.signal(signal.SIGURG, lambda *_: None)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

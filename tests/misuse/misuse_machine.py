@@ -218,6 +218,8 @@ class Machine:
     def _call_method(self, target, name):
         if isinstance(target, node.Loop) and name in ("close", "_shut_down"):
             name = name if self._closes_loops else "is_closed"
+        elif isinstance(target, node.Loop) and self._finalizing:
+            return  # the standard executor deadlocks if a finalizer enters it again
         method = getattr(target, name)
         owner = next(each for each in type(target).__mro__ if surface.defines(each, name))
         parameters = surface.method_parameters(owner, name)
@@ -390,7 +392,9 @@ class Machine:
         if self._hosts and sys.version_info >= (3, 14):
             return  # asyncio's own loop never resumes a task in a forked child
         self.note("fork")
-        if (pid := os.fork()) == 0:
+        left, self.left = self.left, 0  # a finalizer would find the locks that fork hooks hold
+        pid, self.left = os.fork(), left
+        if pid == 0:
             signal.alarm(PATIENCE // 2)
             self.is_fork, self.left = True, 20
         elif code := wait_for(pid, "../errors"):

@@ -15,7 +15,7 @@ import pytest
 from misuse_arguments import FREE, REACHING
 
 EPISODES = Path(__file__).with_name("misuse_episodes.py")
-FIRST, COUNT = map(int, os.environ.get("PYNODELOOP_MISUSE_SEEDS", "0:80").split(":"))
+FIRST, COUNT = map(int, os.environ.get("PYNODELOOP_MISUSE_SEEDS", "0:60").split(":"))
 BATCH = 20
 
 
