@@ -3,8 +3,8 @@
     python fault_allocations.py PROGRAM FIRST STRIDE [all]
 
 It prints each number before it tries it, and keeps the C stack of that allocation in `backtrace`.
-It fails those of the extension, libuv, OpenSSL and zlib, Python objects included. With `all` it fails
-the interpreter's own too, a few of which crash CPython itself.
+It fails those of the extension, libuv, OpenSSL and zlib, Python objects included. With `all` it
+fails the interpreter's own too, a few of which crash CPython itself.
 """
 
 import ctypes

@@ -20,7 +20,8 @@ def test_durations_ignore_a_step_and_dates_follow_it(run_script, preloading, ste
 
         async def main(step):
             server = await http.create_server(lambda req, res: res.end()).listen(0, "127.0.0.1")
-            url, connections, early, stalls = f"http://127.0.0.1:{server.address().port}", [], [], []
+            url = f"http://127.0.0.1:{server.address().port}"
+            connections, early, stalls = [], [], []
             server.on("connection", connections.append)
             with server, trace.watch(30_000, stalls.append), trace.record() as recording:
                 date, now, began = await ask_date(url), node.now(), time.monotonic()

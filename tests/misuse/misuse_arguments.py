@@ -209,7 +209,8 @@ FREE = {
     **_named(
         "args exception error reason result owner dialer pool argument prefixes methods settings "
         "tls trailers progress param_memo go_ahead conn_lost empty_waiter protocol scope tasks "
-        "task_factory signal_handlers raw_file status_message method types msg ignored passphrase older suites",
+        "task_factory signal_handlers raw_file status_message method types msg ignored "
+        "passphrase older suites",
         _wild,
     ),
     **_named("buffer buf", lambda m: m.buffer()),
