@@ -4,12 +4,8 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._errors import AbortError, as_exception, invalid_type
+from ._errors import AbortError, as_exception, invalid_type, throw
 from ._native import EventEmitter, next_tick, run_callback, set_timeout
-
-
-def _raise(error: BaseException) -> None:
-    raise error
 
 
 class AbortSignal(EventEmitter):
@@ -97,7 +93,7 @@ class AbortSignal(EventEmitter):
             try:
                 run_callback(listener, self.reason)
             except Exception as error:
-                next_tick(_raise, error)
+                next_tick(throw, error)
 
 
 class AbortController:

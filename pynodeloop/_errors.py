@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 _E = TypeVar("_E", bound=BaseException)
 
@@ -83,6 +83,11 @@ def invalid_value(argument: str, expected: str, value: object) -> ValueError:
 def as_exception(reason: object) -> BaseException:
     """Return what awaiting a promise rejected with `reason` raises."""
     return reason if isinstance(reason, BaseException) else PromiseRejection(reason)
+
+
+def throw(error: BaseException) -> NoReturn:
+    """Raise it. As a tick's callback, this makes an error an uncaught one."""
+    raise error
 
 
 def is_sign_of_a_cut(error: BaseException) -> bool:

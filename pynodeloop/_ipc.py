@@ -101,14 +101,15 @@ class Channel:
         self._native.set_referenced(False)
         return self
 
-    def send(
-        self, message: object, callback: Callback | None = None, *, internal: bool = False
-    ) -> bool:
+    def send(self, message: object, callback: Callback | None = None) -> bool:
         """Send a message, and say whether more is welcome.
 
-        `callback(err)` follows once the kernel has it. One that is `internal` is emitted as
-        `"internalMessage"`, and does not wait for a listener.
+        `callback(err)` follows once the kernel has it.
         """
+        return self._send(message, callback, internal=False)
+
+    def _send(self, message: object, callback: Callback | None = None, *, internal: bool) -> bool:
+        """An `internal` message is emitted as `"internalMessage"`, and waits for no listener."""
         if callback is not None:
             _native.check_callback(callback, "callback", 1, "(err)")
         payload = self._encode(message)

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from ._native import NativeLoop
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
-_ASYNCIO = asyncio.__path__[0] + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
+RUNTIME = (PACKAGE, asyncio.__path__[0] + os.sep)
+"""The directories whose code is not the user's."""
+
 _SEARCH_LIMIT = 100
 _SHARED = (type, ModuleType, Context, NativeLoop)  # these lead to everything, and so tell nothing
 
@@ -37,7 +39,7 @@ class ActiveHandle(NamedTuple):
 
 def is_ours(frame: FrameType) -> bool:
     """Say whether the frame runs code of this package."""
-    return frame.f_code.co_filename.startswith(_PACKAGE)
+    return frame.f_code.co_filename.startswith(PACKAGE)
 
 
 def find_caller() -> tuple[str, int] | None:
@@ -49,7 +51,7 @@ def find_caller() -> tuple[str, int] | None:
 
 
 def _is_users(code: CodeType) -> bool:
-    return not code.co_filename.startswith((_PACKAGE, _ASYNCIO))
+    return not code.co_filename.startswith(RUNTIME)
 
 
 def _suspended_at(task: asyncio.Task[Any]) -> _Place | None:

@@ -132,7 +132,7 @@ def _answer(serial: int, name: str, args: list[Any]) -> None:
 
     def reply(**outcome: object) -> None:
         message = {"cluster": "answer", "serial": serial, **outcome}
-        _channel.get_channel().send(message, lambda _: None, internal=True)
+        _channel.get_channel()._send(message, lambda _: None, internal=True)
 
     Promise.resolve().then(lambda: resolve_name(name)(*args)).then(
         lambda value: reply(value=value)

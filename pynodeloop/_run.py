@@ -64,10 +64,18 @@ def run(main: Awaitable[_T] | None = None, *, debug: bool | None = None) -> _T |
     return result
 
 
+def may_block() -> bool:
+    """Say whether the caller is outside the loop's own callbacks and tasks."""
+    host, loop = running_asyncio_loop(), get_loop()
+    return host is None or (
+        loop._host is host and not loop._in_turn and asyncio.current_task() not in loop._spawned
+    )
+
+
 def _run_as_guest(
     loop: Loop, host: asyncio.AbstractEventLoop, main: Awaitable[_T] | None, debug: bool | None
 ) -> _T | None:
-    if loop._host is not host or loop._in_turn or asyncio.current_task() in loop._spawned:
+    if not may_block():
         raise RuntimeError(
             "pynodeloop.run() cannot be called while its loop is running: await the work instead"
         )

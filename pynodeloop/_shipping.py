@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import invalid_type
 from .child_process import ChildProcess
-from .child_process._stdio import expand_stdio
+from .child_process._stdio import expand_with_channel
 
 if TYPE_CHECKING:
     from ._pickler import Pickler
@@ -125,7 +125,7 @@ class Shipment:
 
         `stdio` and the other options are those of `child_process.fork`.
         """
-        entries = [*expand_stdio(stdio), "ipc"] if isinstance(stdio, str) else expand_stdio(stdio)
+        entries = expand_with_channel(stdio)
         arguments = ["-c", _LAUNCH, str(len(entries))]
         child = ChildProcess(sys.executable, arguments, stdio=[*entries, "pipe"], **options)
         if (stream := child.stdio[-1]) is not None:

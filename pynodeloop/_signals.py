@@ -24,6 +24,15 @@ _NAMES = signal.Signals.__members__
 _earlier: dict[int, Any] = {}  # by number: the handler that returns with the last listener
 
 
+def signal_number(value: object) -> int:
+    """Return the number of a signal that is given by its name or number, or refuse it."""
+    if isinstance(value, str) and value in _NAMES:
+        return _NAMES[value]
+    if isinstance(value, int) and 0 <= value < signal.NSIG:
+        return value
+    raise coded(ValueError(f"unknown signal: {value!r}"), "ERR_UNKNOWN_SIGNAL")
+
+
 def _names_of(number: int) -> list[str]:
     return [name for name, value in _NAMES.items() if value == number]
 

@@ -1,1 +1,1 @@
-"""The tools behind setup.py and the Makefile. They use the standard library alone."""
+"""The tools behind setup.py and the Makefile. Those that build need only the standard library."""

@@ -9,12 +9,13 @@ from typing import Any, cast
 
 from .._native import spawn
 from .._notebook import in_kernel
+from .._run import may_block
 from ..url import URL
 from ._measurements import Interval, Sample
 from ._plan import Plan
 from ._result import Result
 from ._session import Progress, Session, progress_bar
-from ._waiting import may_block, wait_for
+from ._waiting import wait_for
 
 __all__ = ["Interval", "Plan", "Progress", "Result", "Sample", "run", "run_async"]
 

@@ -60,9 +60,8 @@ class Session:
             serialization="advanced",
             detached=True,
         )
-        self._child.on("message", self._hear).on("error", self._fail).once(
-            "close", lambda: end(None)
-        )
+        self._child.on("message", self._hear).on("error", self._fail)
+        self._child.once("close", lambda: end(None))
         try:
             self._tell(order)
         except BaseException:

@@ -8,14 +8,6 @@ from .._compat import running_asyncio_loop
 from .._run import _cut_short, as_coroutine, get_loop
 
 
-def may_block() -> bool:
-    """Say whether the caller is outside the loop's own callbacks and tasks."""
-    host, loop = running_asyncio_loop(), get_loop()
-    return host is None or (
-        loop._host is host and not loop._in_turn and asyncio.current_task() not in loop._spawned
-    )
-
-
 def wait_for(promise: Awaitable[object]) -> None:
     """Unlike `pynodeloop.run`, this returns though a server is still listening."""
     host, loop = running_asyncio_loop(), get_loop()

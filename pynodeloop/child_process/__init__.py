@@ -1,6 +1,5 @@
 """Running other programs, and Python scripts that exchange messages with this one."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,9 +7,9 @@ from .._errors import coded
 from .._ipc import Callback, Channel
 from .._text import Text, to_text
 from ._child import ChildProcess
-from ._command import list_arguments
+from ._command import list_arguments, script_command
 from ._exec import ExecError, ExecProcess, ExecResult
-from ._stdio import expand_stdio
+from ._stdio import expand_with_channel
 
 __all__ = [
     "Channel",
@@ -23,14 +22,6 @@ __all__ = [
     "fork",
     "spawn",
 ]
-
-# With -m, a file in the child's directory could stand in for a module that we import. The first
-# entry of the path is blanked rather than removed, since the command puts the script's there.
-_LAUNCH = (
-    "import sys\n"
-    "if not sys.flags.safe_path: sys.path[0] = '/dev/null'\n"
-    "from pynodeloop.cli import main; main()"
-)
 
 
 def spawn(command: Text, args: Iterable[Text] | None = None, **options: Any) -> ChildProcess:
@@ -76,15 +67,11 @@ def fork(
     """
     if stdio is None:
         stdio = "pipe" if silent else "inherit"
-    entries = [*expand_stdio(stdio), "ipc"] if isinstance(stdio, str) else expand_stdio(stdio)
+    entries = expand_with_channel(stdio)
     if "ipc" not in entries:
         error = ValueError("the stdio of fork() must have an 'ipc' entry")
         raise coded(error, "ERR_CHILD_PROCESS_IPC_REQUIRED")
-    arguments = [
-        *list_arguments(exec_argv, "exec_argv"),
-        *("-c", _LAUNCH, "--", to_text(module_path, "module_path")),
-        *list_arguments(args, "args"),
-    ]
-    return ChildProcess(
-        exec_path or sys.executable, arguments, stdio=entries, shell=False, **options
+    program, *arguments = script_command(
+        to_text(module_path, "module_path"), args, exec_path=exec_path, exec_argv=exec_argv
     )
+    return ChildProcess(program, arguments, stdio=entries, shell=False, **options)

@@ -12,7 +12,7 @@ from .._abort import AbortSignal, abort_error, check_signal, on_abort
 from .._errors import coded, with_syscall
 from .._native import EventEmitter, Promise, Socket, next_tick, set_timeout
 from .._text import Text, to_text
-from ..process._system import _signal_number
+from .._signals import signal_number
 from ._command import build_argv, build_environment, check_id, check_limit, list_paths
 from ._stdio import Plumbing
 
@@ -71,7 +71,7 @@ class ChildProcess(EventEmitter):
         if argv0 is not None:
             self.spawnargs[0] = to_text(argv0, "argv0")
         self._cwd = "" if cwd is None else to_text(cwd, "cwd")
-        self._kill_signal = _signal_number(kill_signal)
+        self._kill_signal = signal_number(kill_signal)
         variables = None if env is None else build_environment(env)
         identity = check_id(uid, "uid"), check_id(gid, "gid"), bool(detached)
         timeout = check_limit(timeout or 0, "timeout")
@@ -107,7 +107,7 @@ class ChildProcess(EventEmitter):
 
     def kill(self, signal: str | int = "SIGTERM") -> bool:
         """Send a signal, by name or number. False if the child has gone."""
-        number = _signal_number(signal)
+        number = signal_number(signal)
         try:
             sent = self._handle is not None and self._handle.kill(number)
         except OSError as error:

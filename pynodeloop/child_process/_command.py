@@ -1,12 +1,20 @@
 """Checking what is to be run, and putting it in the form that execve takes."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 
 from .._errors import invalid_type, invalid_value
 from .._text import Text, to_text
 
 _UNCHANGED = 2**32 - 1  # the uid or gid -1
+# With -m, a file in the child's directory could stand in for a module that we import. The first
+# entry of the path is blanked rather than removed, since the command puts the script's there.
+_LAUNCH = (
+    "import sys\n"
+    "if not sys.flags.safe_path: sys.path[0] = '/dev/null'\n"
+    "from pynodeloop.cli import main; main()"
+)
 
 
 def list_arguments(values: object, argument: str) -> list[str]:
@@ -29,6 +37,22 @@ def build_argv(command: Text, args: object, shell: bool | Text) -> list[str]:
     if not shell:
         return argv
     return ["/bin/sh" if shell is True else to_text(shell, "shell"), "-c", " ".join(argv)]
+
+
+def script_command(
+    script: Text,
+    args: Iterable[Text] | None = None,
+    *,
+    exec_path: Text | None = None,
+    exec_argv: Iterable[Text] | None = None,
+) -> list[str]:
+    """Return the command of a `Group` that runs a script as `pynodeloop SCRIPT` does."""
+    return [
+        to_text(exec_path or sys.executable, "exec_path"),
+        *list_arguments(exec_argv, "exec_argv"),
+        *("-c", _LAUNCH, "--", to_text(script, "script")),
+        *list_arguments(args, "args"),
+    ]
 
 
 def build_environment(env: object) -> dict[str, str]:

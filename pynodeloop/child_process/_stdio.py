@@ -30,6 +30,11 @@ def expand_stdio(stdio: object) -> list[Any]:
     ]
 
 
+def expand_with_channel(stdio: object) -> list[Any]:
+    """As `expand_stdio`. A shorthand gets a message channel, and a list has to name its own."""
+    return [*expand_stdio(stdio), "ipc"] if isinstance(stdio, str) else expand_stdio(stdio)
+
+
 def _find_descriptor(entry: Any) -> object:
     if isinstance(entry, Socket):
         return entry._descriptor()

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import get_loop, process, run, spawn
+from .._origin import RUNTIME
 from ..process._stdio import READER_LEFT_STATUS, is_reader_leaving
 
 _ALLOW_TOP_LEVEL_AWAIT = 0x2000  # ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, without the import
-_RUNTIME = (os.path.dirname(os.path.dirname(__file__)) + os.sep, asyncio.__path__[0] + os.sep)
 
 
 def run_script(script: str, arguments: list[str]) -> NoReturn:
@@ -135,7 +135,7 @@ def _run_if_busy() -> bool:
 def trim_traceback(error: BaseException) -> BaseException:
     """Drop the frames that come before the user's code."""
     trace = error.__traceback__
-    while trace is not None and trace.tb_frame.f_code.co_filename.startswith(_RUNTIME):
+    while trace is not None and trace.tb_frame.f_code.co_filename.startswith(RUNTIME):
         trace = trace.tb_next
     return error.with_traceback(trace)
 

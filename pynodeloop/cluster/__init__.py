@@ -4,15 +4,11 @@ Every server built on `net.Server` shares its port in a worker, and drains at a 
 kind gets its sockets from `pynodeloop.net._listening`, and takes part in a drain with `enlist`.
 """
 
-import sys
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from .. import _primary
 from .._shutdown import enlist
-from .._text import Text, to_text
-from ..child_process import _LAUNCH
-from ..child_process._command import list_arguments
+from ..child_process._command import script_command
 from . import _forking
 from ._background import Cluster, start
 from ._forking import OwnWorker, Settings, disconnect, fork, setup_primary
@@ -74,19 +70,3 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
-
-
-def script_command(
-    script: Text,
-    args: Iterable[Text] | None = None,
-    *,
-    exec_path: Text | None = None,
-    exec_argv: Iterable[Text] | None = None,
-) -> list[str]:
-    """Return the command of a `Group` that runs a script as `pynodeloop SCRIPT` does."""
-    return [
-        to_text(exec_path or sys.executable, "exec_path"),
-        *list_arguments(exec_argv, "exec_argv"),
-        *("-c", _LAUNCH, "--", to_text(script, "script")),
-        *list_arguments(args, "args"),
-    ]

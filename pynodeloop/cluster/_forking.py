@@ -13,7 +13,7 @@ from .._errors import coded
 from .._native import EventEmitter, Promise, next_tick
 from .._text import Text
 from ..child_process._command import build_environment
-from ..child_process._stdio import expand_stdio
+from ..child_process._stdio import expand_with_channel
 from ..process import _channel
 from ._ports import Ports
 from ._worker import Worker
@@ -93,8 +93,7 @@ def fork(env: Mapping[str, object] | None = None) -> Worker:
         uid=settings.uid,
         gid=settings.gid,
     )
-    stdio = settings.stdio or ("pipe" if settings.silent else "inherit")
-    entries = [*expand_stdio(stdio), "ipc"] if isinstance(stdio, str) else expand_stdio(stdio)
+    entries = expand_with_channel(settings.stdio or ("pipe" if settings.silent else "inherit"))
     variables = {**os.environ, **build_environment({} if env is None else env)}
     worker = Worker(next(_numbers), _ports, launch, entries, variables, supervised=False)
     workers[worker.id] = worker

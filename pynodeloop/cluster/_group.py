@@ -14,7 +14,7 @@ from .._text import Text
 from ..child_process import ChildProcess
 from ..child_process._command import check_limit, list_arguments
 from ..net import _listening
-from ..process._system import _signal_number
+from .._signals import signal_number
 from ._ports import Ports
 from ._readiness import Readiness, StartError, describe_exit
 from ._worker import Launch, Worker
@@ -23,7 +23,7 @@ MOST_WORKERS = 500
 
 _FIRST_DELAY = 100
 _LONGEST_DELAY = 15_000
-_RELAYED = ("online", "listening", "message", "output", "disconnect")
+_RELAYED = ("online", "listening", "ready", "message", "output", "disconnect")
 
 
 def check_count(workers: object) -> int:
@@ -125,7 +125,7 @@ class Group(EventEmitter):
             check_limit(ready_timeout, "ready_timeout"),
         )
         kill_timeout = _shutdown.timeout() if kill_timeout is None else kill_timeout
-        killing = _signal_number(kill_signal), check_limit(kill_timeout, "kill_timeout")
+        killing = signal_number(kill_signal), check_limit(kill_timeout, "kill_timeout")
         restarting = (
             check_limit(restart_delay, "restart_delay"),
             check_limit(min_uptime, "min_uptime"),
@@ -343,7 +343,7 @@ class Group(EventEmitter):
         worker.instance, worker.restarts = instance.index, instance.starts
         self._living.add(worker)
         worker._gone.promise.then(lambda: self._living.remove(worker))
-        for event in (*_RELAYED, "ready"):
+        for event in _RELAYED:
             worker.on(event, functools.partial(self.emit, event, worker))
         worker.on("exit", functools.partial(self._on_exit, worker))
         worker.on("_spent", lambda: self.reload([worker]).catch(lambda: None))

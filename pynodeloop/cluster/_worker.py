@@ -19,7 +19,7 @@ from .._run import now
 from ..child_process import ChildProcess
 from ..net._bind import Options
 from ..net._listening import Place
-from ..process._system import _signal_number
+from .._signals import signal_number
 from ._ports import Ports
 
 Launch = Callable[..., ChildProcess]
@@ -163,7 +163,7 @@ class Worker(EventEmitter):
 
     def _command(self, message: object, callback: _ipc.Callback) -> None:
         channel = self.process.channel or self.process._refuse_channel()
-        channel.send(message, callback, internal=True)
+        channel._send(message, callback, internal=True)
 
     def _retire(self, signal: str | int, timeout: float) -> Promise[Any]:
         """Ask it to end, and kill it if it has not in time. Resolves once nothing of it is left."""
@@ -172,7 +172,7 @@ class Worker(EventEmitter):
             self._timer = set_timeout(self._signal_all, timeout, signals.SIGKILL)
             self._kill_time = time.monotonic() + timeout / 1000
             if self.state == "none" or self._inner_pid is not None:
-                self._signal_all(_signal_number(signal))
+                self._signal_all(signal_number(signal))
             else:
                 self.process.kill(signal)
         return self._gone.promise

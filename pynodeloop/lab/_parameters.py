@@ -24,8 +24,7 @@ def count(name: str, value: object, least: int, most: int) -> int:
 
 def counts(name: str, values: Counts, least: int, most: int) -> list[int]:
     """Return the different numbers of one or several, in their order."""
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    listed = list(values) if several and isinstance(values, Iterable) else [values]
+    listed = [values] if isinstance(values, str) or not isinstance(values, Iterable) else [*values]
     if not listed:
         raise ValueError(f"{name} must not be empty")
     return list(dict.fromkeys(count(name, value, least, most) for value in listed))

@@ -96,9 +96,15 @@ disconnect = _channel.disconnect if _channel.exists() else None
 """Closes the channel to the parent. None if there never was one."""
 
 _exiting = False
-_signals.follow_listeners()
-_channel.follow_listeners()
-_shutdown.follow_listeners()
+
+
+def _follow_listeners() -> None:
+    _signals.follow_listeners()
+    _channel.follow_listeners()
+    _shutdown.follow_listeners()
+
+
+_follow_listeners()
 
 if TYPE_CHECKING:
     from .._ipc import Channel
@@ -137,9 +143,7 @@ else:
 def remove_all_listeners(event: Hashable | None = None) -> _native.EventEmitter:
     """Remove the listeners of one event, or of all."""
     _events.remove_all_listeners(event)
-    _signals.follow_listeners()
-    _channel.follow_listeners()
-    _shutdown.follow_listeners()
+    _follow_listeners()
     return _events
 
 

@@ -2,14 +2,14 @@
 
 import os
 import resource
-import signal as signals
 import sys
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._errors import coded, invalid_type, invalid_value, with_syscall
+from .._errors import invalid_type, invalid_value, with_syscall
 from .._native import ON_LINUX
+from .._signals import signal_number
 
 _BILLION = 1_000_000_000
 _LARGEST_PID = 2**31 - 1
@@ -64,14 +64,6 @@ def chdir(directory: str | bytes | os.PathLike[str] | os.PathLike[bytes]) -> Non
         raise with_syscall(error, "chdir") from None
 
 
-def _signal_number(signal: object) -> int:
-    if isinstance(signal, str) and signal in signals.Signals.__members__:
-        return signals.Signals[signal]
-    if isinstance(signal, int) and 0 <= signal < signals.NSIG:
-        return signal
-    raise coded(ValueError(f"unknown signal: {signal!r}"), "ERR_UNKNOWN_SIGNAL")
-
-
 def kill(pid: int, signal: str | int = "SIGTERM") -> bool:
     """Send a signal, by name or number, and return True. Signal 0 only checks that `pid` exists."""
     if not isinstance(pid, int) or isinstance(pid, bool):
@@ -79,7 +71,7 @@ def kill(pid: int, signal: str | int = "SIGTERM") -> bool:
     if abs(pid) > _LARGEST_PID:
         raise invalid_value("pid", "a process id", pid)
     try:
-        os.kill(pid, _signal_number(signal))
+        os.kill(pid, signal_number(signal))
     except OSError as error:
         raise with_syscall(error, "kill") from None
     return True

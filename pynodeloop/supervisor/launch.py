@@ -42,6 +42,7 @@ def group_options(spec: Spec) -> dict[str, Any]:
 
     patience = spec.listen_timeout
     usual = _PROGRAM_TRIAL if spec.kind == "program" else _LISTEN_TIMEOUT
+    longest = patience if patience and spec.wait_ready else max(patience, _READY_TIMEOUT)
     return {
         "command": launch,
         "cwd": spec.cwd,
@@ -49,9 +50,7 @@ def group_options(spec: Spec) -> dict[str, Any]:
         "wait_ready": spec.wait_ready,
         "must_listen": spec.kind == "asgi",
         "listen_timeout": patience or usual,
-        "ready_timeout": patience
-        if patience and spec.wait_ready
-        else max(patience, _READY_TIMEOUT),
+        "ready_timeout": longest,
         "kill_signal": spec.kill_signal,
         "kill_timeout": spec.kill_timeout,
         "autorestart": is_restarted,

@@ -94,9 +94,8 @@ def name_of(given: Mapping[str, Any]) -> str:
 
 def _resolve(directory: str, path: str) -> str:
     whole = os.path.join(directory, os.path.expanduser(path), "")
-    before, up, after = whole.rpartition(
-        "/../"
-    )  # after a link, only the kernel knows where that is
+    # After a link, only the kernel knows where `..` is.
+    before, up, after = whole.rpartition("/../")
     return os.path.normpath(os.path.join(os.path.realpath(before + up), after) if up else whole)
 
 

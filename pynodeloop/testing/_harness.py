@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Coroutine, Iterator
 from typing import Any, Self
 
 from .. import _native, process
-from .._errors import StuckTasksError, as_exception
+from .._errors import StuckTasksError, as_exception, throw
 from .._loop import Loop
 from .._origin import ActiveHandle, describe, list_holders
 
@@ -38,10 +38,6 @@ def list_servers() -> set[str]:
     """Name the servers of the thread's default loop."""
     loop = _native.existing_loop()
     return {str(held) for held in list_holders(loop) if held.kind == "Server"} if loop else set()
-
-
-def _throw(error: BaseException) -> None:
-    raise error
 
 
 class Harness:
@@ -188,7 +184,7 @@ class Harness:
         if self._as_guest or isinstance(error, Exception | asyncio.CancelledError):
             self._reported.append(error)
         else:  # a verdict, such as pytest-timeout's, must end a test that would wait for ever
-            _native.next_tick(_throw, error)
+            _native.next_tick(throw, error)
 
     def _note_uncaught(self, error: BaseException) -> None:
         if not process.listener_count("uncaughtException") and self.loop._host is not None:

@@ -1,6 +1,5 @@
 """Judging the watchdog's samples: which line stalled the loop, and why."""
 
-import asyncio
 import os
 import site
 import sys
@@ -12,13 +11,13 @@ from traceback import FrameSummary, StackSummary
 from types import CodeType
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from .._origin import PACKAGE, RUNTIME
+
 _K = TypeVar("_K", bound=Hashable)
 Cause = Literal["python", "blocking", "collector", "gil"]
 _Frame = tuple[CodeType, int]  # with an offset from C, and a line from `_frames` on
 
 _HOLDING_GIL, _WITHOUT_GIL, _WAKING, _COLLECTING = range(4)  # as in C
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_RUNTIME = (_PACKAGE, asyncio.__path__[0] + os.sep)
 _INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 # The frames that call these take the loop's turns, so what lies outside them is not the callback's.
@@ -119,7 +118,7 @@ def _frames(sample: _Sample) -> tuple[_Frame, ...]:
     """The callback's frames with their lines, innermost first."""
     frames = []
     for code, offset in sample.stack or ():
-        if code.co_filename.startswith(_RUNTIME) and not _TURNS.isdisjoint(code.co_names):
+        if code.co_filename.startswith(RUNTIME) and not _TURNS.isdisjoint(code.co_names):
             break
         frames.append((code, _line_at(code, offset)))
     # A late sample is taken at Python's next pause, which may be the entry of the next function.
@@ -131,7 +130,7 @@ def _frames(sample: _Sample) -> tuple[_Frame, ...]:
 def _distance(frame: _Frame) -> int:
     """How far code is from being the user's own. An application may itself be installed."""
     file = frame[0].co_filename
-    if file.startswith(_PACKAGE):
+    if file.startswith(PACKAGE):
         return 3
     return 1 if file.startswith(_INSTALLED) else 2 if file.startswith(_STANDARD) else 0
 

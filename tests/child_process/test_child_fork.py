@@ -310,7 +310,7 @@ def test_the_child_hears_of_its_parents_death(run_script, script):
 
 
 def test_internal_messages_pass_those_that_wait(script):
-    child = fork(script("process.send(1)\nprocess.channel.send(2, internal=True)"))
+    child = fork(script("process.send(1)\nprocess.channel._send(2, internal=True)"))
     assert node.run(once(child, "internalMessage")) == [2]
     assert node.run(once(child, "message")) == [1]
 
