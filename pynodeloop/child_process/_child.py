@@ -11,8 +11,8 @@ from .. import _ipc, _native
 from .._abort import AbortSignal, abort_error, check_signal, on_abort
 from .._errors import coded, with_syscall
 from .._native import EventEmitter, Promise, Socket, next_tick, set_timeout
-from .._text import Text, to_text
 from .._signals import signal_number
+from .._text import Text, to_text
 from ._command import build_argv, build_environment, check_id, check_limit, list_paths
 from ._stdio import Plumbing
 

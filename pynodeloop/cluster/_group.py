@@ -10,11 +10,11 @@ from .. import _native, _shutdown, _systemd
 from .._errors import invalid_type, invalid_value
 from .._native import Address, EventEmitter, Promise, Timeout, set_timeout
 from .._run import now
+from .._signals import signal_number
 from .._text import Text
 from ..child_process import ChildProcess
 from ..child_process._command import check_limit, list_arguments
 from ..net import _listening
-from .._signals import signal_number
 from ._ports import Ports
 from ._readiness import Readiness, StartError, describe_exit
 from ._worker import Launch, Worker

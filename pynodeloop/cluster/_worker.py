@@ -16,10 +16,10 @@ from .. import _ipc, _native, _primary
 from .._errors import coded
 from .._native import Address, EventEmitter, Promise, Timeout, set_immediate, set_timeout
 from .._run import now
+from .._signals import signal_number
 from ..child_process import ChildProcess
 from ..net._bind import Options
 from ..net._listening import Place
-from .._signals import signal_number
 from ._ports import Ports
 
 Launch = Callable[..., ChildProcess]

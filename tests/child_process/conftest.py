@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from cluster_tools import wait_until
+from waiting import wait_until
 
 import pynodeloop as node
 from pynodeloop._native import ON_LINUX

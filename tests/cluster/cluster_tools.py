@@ -6,10 +6,8 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
-from pathlib import Path
 
-PATIENCE = 40
+from waiting import PATIENCE
 
 PID_SERVER = """
 import os
@@ -49,17 +47,3 @@ def ask(connection, path="/"):
 def get(port, path="/"):
     with connect(port) as connection:
         return ask(connection, path)
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)

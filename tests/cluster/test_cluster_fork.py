@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from cluster_tools import connect, get, is_alive, running, wait_until, write_script
+from cluster_tools import connect, get, running, write_script
+from waiting import wait_until_gone
 
 from pynodeloop import cluster
 
@@ -92,7 +93,7 @@ def test_workers_drain_when_the_primary_ends(tmp_path, end, status):
             getattr(primary, end)()
             assert connection.getresponse().read() == b"finished"
         assert (primary.stdout.read(), primary.wait()) == ("hook\n", status)
-        wait_until(lambda: not is_alive(pid))
+        wait_until_gone(pid)
 
 
 def test_a_blocked_orphan_is_ended(tmp_path):
@@ -104,7 +105,7 @@ def test_a_blocked_orphan_is_ended(tmp_path):
         connection.request("GET", "/stuck")
         pid = int(primary.stdout.readline())
         primary.kill()
-        wait_until(lambda: not is_alive(pid))
+        wait_until_gone(pid)
 
 
 def test_fork_in_a_test_points_to_start():

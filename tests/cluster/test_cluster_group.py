@@ -5,7 +5,8 @@ import os
 import sys
 
 import pytest
-from cluster_tools import PID_SERVER, get, is_alive, write_script
+from cluster_tools import PID_SERVER, get, write_script
+from waiting import is_alive
 
 import pynodeloop as node
 from pynodeloop import cluster, events

@@ -6,7 +6,8 @@ import socket
 import subprocess
 
 import pytest
-from cluster_tools import PATIENCE, PID_SERVER, ask, connect, is_alive, running, write_script
+from cluster_tools import PID_SERVER, ask, connect, running, write_script
+from waiting import PATIENCE, is_alive
 
 import pynodeloop as node
 from pynodeloop import _native, cluster, events

@@ -10,7 +10,8 @@ import time
 from collections import Counter
 
 import pytest
-from cluster_tools import ask, connect, get, is_alive, running, wait_until, write_script
+from cluster_tools import ask, connect, get, running, write_script
+from waiting import is_alive, wait_until, wait_until_gone
 
 from benchmarks.visitors import Visitors
 from pynodeloop import cluster, http, https
@@ -92,7 +93,7 @@ def test_a_connection_waits_in_the_queue_for_a_killed_worker_s_successor():
     with cluster.start(serving(), workers=1) as group:
         (pid,) = group.pids
         os.kill(pid, signal.SIGKILL)
-        wait_until(lambda: not is_alive(pid))
+        wait_until_gone(pid)
         assert [int(get(group.port))] == group.pids != [pid]
 
 

@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from cluster_tools import PATIENCE, ask, connect, get, running, wait_until, write_script
+from cluster_tools import ask, connect, get, running, write_script
+from waiting import PATIENCE, wait_until
 from websockets.exceptions import ConnectionClosedOK
 from websockets.sync.client import connect as open_websocket
 

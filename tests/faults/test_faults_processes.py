@@ -8,7 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 from asgi_support import Program
-from manager_tools import Manager, wait_until_gone
+from manager_tools import Manager
+from waiting import wait_until_gone
 
 from benchmarks.visitors import wait_for
 

@@ -9,11 +9,11 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
+from waiting import is_alive, wait_until, wait_until_gone
 
 from pynodeloop import lab
 
@@ -138,18 +138,6 @@ def test_all_but_charts_and_frames_works_without_the_extra(run_script):
     assert "pip install &#x27;pynodeloop[lab]&#x27;" in result.stdout
 
 
-def wait_until(condition):
-    while not (value := condition()):
-        time.sleep(0.02)
-    return value
-
-
-def is_alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 def family_once_serving(pid):
     """The caller's descendants and their port, once there are a trial and two workers."""
     family = psutil.Process(pid).children(recursive=True)
@@ -159,7 +147,7 @@ def family_once_serving(pid):
             for member in family
         ]
         if len(family) == 3 and all(ports):
-            return family, ports[0].pop()
+            return [member.pid for member in family], ports[0].pop()
     return None
 
 
@@ -191,7 +179,7 @@ def test_an_interrupted_experiment_leaves_nothing_behind(ending):
             if ending == signal.SIGINT:
                 assert caller.stdout.readline() == "True\n"
             else:
-                wait_until(lambda: not any(map(is_alive, family)))
+                wait_until_gone(*family)
             assert not any(map(is_alive, family))
             socket.create_server(("127.0.0.1", port)).close()
         finally:

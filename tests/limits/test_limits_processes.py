@@ -5,9 +5,9 @@ import socket
 
 import pytest
 from limits_tools import check_deadline, taking_at_least
-from manager_tools import is_alive
 from raw_http import request, turns, until
 from raw_websocket import raw_client
+from waiting import is_alive
 
 import pynodeloop as node
 from pynodeloop import _ipc, _shutdown, cluster, http

@@ -21,16 +21,6 @@ def free_port():
         return spare.getsockname()[1]
 
 
-def is_alive(pid):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def wait_until_gone(*pids):
-    wait_for(lambda: not any(map(is_alive, pids)), f"the end of {pids}")
-
-
 class Manager:
     def __init__(self, directory):
         directory.mkdir()

@@ -12,7 +12,8 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from manager_tools import EXAMPLES, SERVER, is_alive, wait_until_gone
+from manager_tools import EXAMPLES, SERVER
+from waiting import is_alive, wait_until_gone
 
 import pynodeloop
 from benchmarks.visitors import Visitors, connect, wait_for

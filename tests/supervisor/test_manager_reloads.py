@@ -4,7 +4,8 @@ import shutil
 import signal
 
 import pytest
-from manager_tools import SERVER, is_alive, wait_until_gone
+from manager_tools import SERVER
+from waiting import is_alive, wait_until_gone
 
 from benchmarks.managers import ASGI_APP
 from benchmarks.visitors import Visitors, wait_for

@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from worker_tools import wait_until_gone
+from waiting import wait_until_gone
 
 import pynodeloop as node
 from pynodeloop import process, worker_threads

@@ -10,7 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from worker_tools import is_running, wait_until_gone
+from waiting import is_alive, wait_until_gone
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "workers.py"
 
@@ -71,12 +71,12 @@ def test_a_worker_deep_in_c_does_not_outlive_its_parent(ending):
     """
     with started("-c", textwrap.dedent(source)) as parent:
         worker = int(parent.stdout.readline())
-        assert is_running(worker)
+        assert is_alive(worker)
         parent.stdin.close() if ending == "exits" else parent.kill()
         try:
             wait_until_gone(worker)
         finally:
-            if is_running(worker):
+            if is_alive(worker):
                 os.kill(worker, signal.SIGKILL)
 
 

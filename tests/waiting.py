@@ -1,0 +1,26 @@
+"""Waiting for what gives no event, such as the end of a process that is not our child."""
+
+import time
+from pathlib import Path
+
+PATIENCE = 40  # seconds
+
+
+def wait_until(condition, complaint="waited in vain"):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, complaint
+        time.sleep(0.01)
+    return value
+
+
+def is_alive(task):
+    """`task` is the system's number for a process or a thread."""
+    try:
+        return Path(f"/proc/{task}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def wait_until_gone(*tasks):
+    wait_until(lambda: not any(map(is_alive, tasks)), f"one of {tasks} is still running")
