@@ -45,6 +45,10 @@ class ProcessExit(SystemExit):
     """Raised by `process.exit()`, after which the loop takes no turn, not even to cancel tasks."""
 
 
+class CutByShutdown(Exception):
+    """Work was given up since the process is shutting down. Uncaught, it lets that go on."""
+
+
 class MaxListenersExceededWarning(RuntimeWarning):
     """An event has so many listeners that they are probably leaking."""
 

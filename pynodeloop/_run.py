@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast, overload
 
 from . import _guest, _native, _notebook, _signals
 from ._compat import running_asyncio_loop
-from ._errors import ProcessExit, invalid_type
+from ._errors import CutByShutdown, ProcessExit, invalid_type
 from ._loop import Loop
 from ._origin import describe_undone
 
@@ -93,6 +93,9 @@ def _run_main(loop: Loop, main: Awaitable[_T]) -> _T:
         if loop._used:
             loop._run_while_alive(waits_for_asyncio=False)
         return result
+    except CutByShutdown:
+        loop._run_while_alive(waits_for_asyncio=False)  # the shutdown ends this, by SystemExit
+        raise
     except ProcessExit:
         exiting = True
         raise

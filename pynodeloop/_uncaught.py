@@ -5,7 +5,7 @@ import threading
 import traceback
 from typing import Any
 
-from ._errors import as_exception
+from ._errors import CutByShutdown, as_exception
 from ._native import EventEmitter, Promise, error_scope, existing_loop
 
 process_events = EventEmitter()
@@ -32,6 +32,8 @@ def show_uncaught(error: BaseException) -> None:
 
 
 def _emit_or_raise(error: BaseException, origin: str) -> None:
+    if isinstance(error, CutByShutdown):
+        return
     _emit("uncaughtExceptionMonitor", error, origin)
     if _emit("uncaughtException", error, origin):
         return

@@ -16,7 +16,7 @@ from ..child_process import ChildProcess
 from ..child_process._command import check_limit, list_arguments
 from ..net import _listening
 from ._ports import Ports
-from ._readiness import Readiness, StartError, describe_exit
+from ._readiness import Readiness, StartError, describe_exit, stopped_error
 from ._worker import Launch, Worker
 
 MOST_WORKERS = 500
@@ -207,7 +207,7 @@ class Group(EventEmitter):
 
         def begin() -> Promise[Any]:
             if self._stops != stops and not stop:
-                raise StartError("the group was stopped")
+                raise stopped_error()
             return _native.spawn(change())
 
         outcome = self._last_change.then(begin)
@@ -264,7 +264,7 @@ class Group(EventEmitter):
                     instance.worker = fresh[-1]
             await Promise.all(waits)
             if self._stops != stops:
-                raise StartError("the group was stopped")
+                raise stopped_error()
             for worker in fresh:
                 if worker.is_dead() and worker.process.exit_code != 0:
                     raise StartError(describe_exit(worker), worker)
@@ -274,7 +274,7 @@ class Group(EventEmitter):
             await (self._finish("errored") if is_first else self._retire(fresh))
             self._ports.close_unused()
             if self._stops != stops:
-                raise StartError("the group was stopped") from None
+                raise stopped_error() from None
             self._rest_if_over("errored")
             raise
         await self._take_over(instances, fresh)

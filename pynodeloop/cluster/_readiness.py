@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from .. import _shutdown
+from .._errors import CutByShutdown
 from .._native import Promise, Timeout, set_timeout
 from ._worker import Worker
 
@@ -21,6 +23,15 @@ class StartError(Exception):
         self.output = "" if worker is None else worker.last_output
         """The last of what it wrote, where that was piped."""
         super().__init__(f"{reason}\n{self.output}".rstrip())
+
+
+class _ShutdownError(StartError, CutByShutdown):
+    pass
+
+
+def stopped_error() -> StartError:
+    """Make the error of a change that `stop()` or a shutdown has given up."""
+    return (_ShutdownError if _shutdown.has_begun() else StartError)("the group was stopped")
 
 
 def describe_exit(worker: Worker) -> str:

@@ -190,3 +190,25 @@ def test_socket_activation_and_notification(tmp_path, clustered):
                 wait_until(lambda: child.poll() == 0)
             finally:
                 child.kill()
+
+
+@pytest.mark.parametrize("hook", ["", "process.on('shutdown', clean_up)"])
+@pytest.mark.parametrize("start", ["await main()", "node.run(main())"])
+def test_sigterm_while_a_group_starts_is_a_shutdown_like_any_other(run_script, start, hook):
+    result = run_script(f"""
+        import pynodeloop as node
+        from pynodeloop import cluster, process
+
+        async def clean_up():
+            await node.sleep(50)
+            print("hook")
+
+        async def main():
+            group = cluster.Group(["sleep", "60"], must_listen=True)
+            await group.on("fork", lambda: process.kill(process.pid)).start()
+            print("started")
+
+        {hook}
+        {start}
+    """)
+    assert (result.stdout, result.stderr, result.returncode) == ("hook\n" if hook else "", "", 0)
