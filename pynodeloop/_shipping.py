@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._errors import invalid_type
 from .child_process import ChildProcess
+from .child_process._command import own_flags
 from .child_process._stdio import expand_with_channel
 
 if TYPE_CHECKING:
@@ -126,7 +127,7 @@ class Shipment:
         `stdio` and the other options are those of `child_process.fork`.
         """
         entries = expand_with_channel(stdio)
-        arguments = ["-c", _LAUNCH, str(len(entries))]
+        arguments = [*own_flags(), "-c", _LAUNCH, str(len(entries))]
         child = ChildProcess(sys.executable, arguments, stdio=[*entries, "pipe"], **options)
         if (stream := child.stdio[-1]) is not None:
             # A child that dies before it has read this says so by its exit.

@@ -56,6 +56,7 @@ class Session:
         # Detached, so that Ctrl-C reaches only the caller, which asks for the result so far.
         self._child = child_process.fork(
             _GENERATOR,
+            exec_argv=[],  # such as -X tracemalloc would slow it
             stdio=["ignore", "ignore", "inherit", "ipc"],
             serialization="advanced",
             detached=True,

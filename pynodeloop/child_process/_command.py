@@ -39,6 +39,21 @@ def build_argv(command: Text, args: object, shell: bool | Text) -> list[str]:
     return ["/bin/sh" if shell is True else to_text(shell, "shell"), "-c", " ".join(argv)]
 
 
+def own_flags() -> list[str]:
+    """Return the interpreter's flags that change how code runs, for a child that runs ours.
+
+    Those that change the import path are left out: -P would hide a script's own directory from it.
+    """
+    letters = "O" * sys.flags.optimize + "b" * sys.flags.bytes_warning
+    letters += "B" * sys.flags.dont_write_bytecode
+    extras = (name if value is True else f"{name}={value}" for name, value in sys._xoptions.items())
+    return [
+        *(f"-{letter}" for letter in letters),
+        *(f"-W{option}" for option in sys.warnoptions if option),
+        *(f"-X{extra}" for extra in extras),
+    ]
+
+
 def script_command(
     script: Text,
     args: Iterable[Text] | None = None,
@@ -47,6 +62,8 @@ def script_command(
     exec_argv: Iterable[Text] | None = None,
 ) -> list[str]:
     """Return the command of a `Group` that runs a script as `pynodeloop SCRIPT` does."""
+    if exec_argv is None and not exec_path:
+        exec_argv = own_flags()
     return [
         to_text(exec_path or sys.executable, "exec_path"),
         *list_arguments(exec_argv, "exec_argv"),

@@ -4,6 +4,7 @@ import datetime
 import os
 import random
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -342,3 +343,25 @@ def test_frames_may_be_split_anywhere(loop):
             loop.step(wait=True)
     node.run()
     assert frames == payloads
+
+
+def test_children_and_workers_have_the_interpreters_flags(tmp_path):
+    script = tmp_path / "flags.py"
+    script.write_text("""
+import sys
+import pynodeloop as node
+from pynodeloop import child_process, events, worker_threads
+
+def show():
+    print(__debug__, sys.get_int_max_str_digits(), "ignore:x" in sys.warnoptions, flush=True)
+
+async def main():
+    await events.once(worker_threads.Worker(show), "exit")
+    await events.once(child_process.fork(__file__, ["child"]), "close")
+    await events.once(child_process.fork(__file__, ["child"], exec_argv=[]), "close")
+
+show() if sys.argv[1:] else node.run(main())
+""")
+    flags = ["-O", "-X", "int_max_str_digits=999", "-W", "ignore:x"]
+    shown = subprocess.check_output([sys.executable, *flags, script], text=True).splitlines()
+    assert shown == ["False 999 True", "False 999 True", "True 4300 False"]
