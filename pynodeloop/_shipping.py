@@ -1,12 +1,12 @@
 """Packing a function, or any value, and running it in a new interpreter."""
 
 import marshal
-import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ._errors import invalid_type
+from ._text import absolute
 from .child_process import ChildProcess
 from .child_process._command import own_flags
 from .child_process._stdio import expand_with_channel
@@ -118,7 +118,7 @@ class Shipment:
             raise invalid_type("fn", "a function", function)
         call = [pack(function, "the function"), *(pack(arg, "an argument") for arg in args)]
         # An entry is made absolute because the child may be given another directory.
-        path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+        path = [absolute(entry) for entry in sys.path if isinstance(entry, str)]
         self._parcel = marshal.dumps((path, list(map(str, sys.argv)), *call))
 
     def spawn(self, *, stdio: object = "inherit", **options: Any) -> ChildProcess:

@@ -16,3 +16,11 @@ def to_text(value: object, argument: str) -> str:
     if "\0" in text:
         raise invalid_value(argument, "free of null bytes", text)
     return text
+
+
+def absolute(path: str) -> str:
+    """As `os.path.abspath`, which raises once the working directory has been removed."""
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:
+        return path

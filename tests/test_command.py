@@ -246,3 +246,21 @@ def test_running_a_script_imports_only_the_core(run_script):
     assert {name.partition(".")[0] for name in added} - sys.stdlib_module_names == {"pynodeloop"}
     public = {name for name in added if name.startswith("pynodeloop.") and "._" not in name}
     assert public == {"pynodeloop.cli", "pynodeloop.cli.script", "pynodeloop.process"}
+
+
+def test_a_program_goes_on_once_its_directory_has_been_removed(run_script, tmp_path):
+    """As that of an old release is."""
+    (tmp_path / "release").mkdir()
+    (tmp_path / "child.py").write_text("print('child')")
+    source = """
+        import os, sys
+        from pynodeloop import child_process, events, fs, worker_threads
+        home = os.path.dirname(__file__)
+        sys.path.append("")
+        os.rmdir(os.getcwd())
+        fs.watch(home).close()
+        await events.once(child_process.fork(f"{home}/child.py"), "close")
+        worker_threads.Worker(lambda: print("worker"))
+    """
+    result = run_script(source, cwd=tmp_path / "release")
+    assert (result.stdout, result.stderr, result.returncode) == ("child\nworker\n", "", 0)

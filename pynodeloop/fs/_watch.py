@@ -60,7 +60,8 @@ class FSWatcher(EventEmitter, Closable):
         if b"\0" in encoded:
             raise invalid_value("path", "without a null byte", path)
         # The program may change its directory before a subdirectory appears.
-        self._path = os.path.join(os.getcwdb(), encoded) if encoded else encoded
+        is_relative = encoded and not os.path.isabs(encoded)
+        self._path = os.path.join(os.getcwdb(), encoded) if is_relative else encoded
         self._is_directory = os.path.isdir(self._path)
         self._recursive = recursive and self._is_directory
         self._referenced = persistent

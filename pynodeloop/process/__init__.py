@@ -11,6 +11,7 @@ from .._errors import ProcessExit, invalid_type
 from .._loop import Loop
 from .._native import next_tick
 from .._origin import ActiveHandle
+from .._text import absolute
 from .._uncaught import process_events as _events
 from . import _channel, _stdio
 from ._env import Environment
@@ -67,7 +68,7 @@ __all__ = [
     "uptime",
 ]
 
-argv = [sys.executable, *map(os.path.abspath, sys.argv[:1]), *sys.argv[1:]]
+argv = [sys.executable, *map(absolute, sys.argv[:1]), *sys.argv[1:]]
 """The interpreter, the script, and then the script's arguments."""
 
 exec_path = sys.executable
