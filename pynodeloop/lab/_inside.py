@@ -15,11 +15,10 @@ from typing import Any
 import pynodeloop as node
 from pynodeloop import crypto
 
-from .._native import ON_LINUX
-
 Row = dict[str, Any]
 
 ITERATIONS = 100_000
+ON_LINUX = node.process.platform == "linux"
 
 
 def main() -> None:

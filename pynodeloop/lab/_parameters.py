@@ -4,8 +4,7 @@ import numbers
 import os
 from collections.abc import Iterable, Sequence
 
-from .._cpus import usable_cpus
-from .._native import ON_LINUX
+from ._inside import ON_LINUX
 
 Counts = int | Iterable[int]
 
@@ -41,4 +40,4 @@ def choices(name: str, values: str | Iterable[str], known: Sequence[str]) -> lis
 def usable_cores(cores: int) -> int:
     """Return as many of the wanted cores as this process has."""
     wanted = count("cores", cores, 1, 1024)
-    return min(wanted, len(os.sched_getaffinity(0))) if ON_LINUX else usable_cpus()
+    return min(wanted, len(os.sched_getaffinity(0))) if ON_LINUX else os.cpu_count() or 1

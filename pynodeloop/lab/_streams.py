@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 from pynodeloop import Promise, fetch, fs, http, sleep
 
 from .. import _charts
-from .._native import ON_LINUX
 from ._drawing import add_panel, draw_lines
-from ._inside import Row, peak_memory, report, stopwatch
+from ._inside import ON_LINUX, Row, peak_memory, report, stopwatch
 from ._parameters import Counts, counts
 from ._result import Result, distinct, figure_of, ms, several, where
 from ._trials import Trial, run_trials
