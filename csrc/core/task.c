@@ -155,10 +155,16 @@ static int tell_scope(pnl_loop *loop, PyObject *error, PyObject *Py_UNUSED(argum
     return status;
 }
 
+static PyObject *result_of(pnl_state *state, PyObject *task)
+{
+    PNL_LOCK_OBJECT(task); /* its last step may hold this, for which the method would spin */
+    return PyObject_CallMethodNoArgs(task, state->names.result);
+}
+
 static int settle_as(pnl_promise *promise, PyObject *task, bool *failed)
 {
     pnl_state *state = promise->loop->state;
-    PyObject *result = PyObject_CallMethodNoArgs(task, state->names.result);
+    PyObject *result = result_of(state, task);
     int status;
     *failed = result == NULL;
     if (result != NULL) {
