@@ -47,6 +47,12 @@ def test_static_follows_links_that_stay_inside(site, path):
     assert ask(site, path).text == "inside"
 
 
+@pytest.mark.parametrize("target", [".", "sub"])
+def test_static_redirects_a_link_to_a_directory(site, tmp_path, target):
+    (tmp_path / "public/latest").symlink_to(target)
+    assert ask(site, "/latest").status == 301
+
+
 def test_a_suffix_longer_than_the_file_is_all_of_it(site):
     response = ask(site, "/sub/a.txt", {"Range": "bytes=-99"})
     assert (response.status, response.text) == (206, "inside")

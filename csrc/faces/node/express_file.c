@@ -49,9 +49,10 @@ static int open_without_links(const char *root, const char *path)
         char name[NAME_MAX + 1] = ".";
         if (size > NAME_MAX)
             return close_keeping_errno(directory, fail_with(ENAMETOOLONG));
-        if (size > 0)
+        if (size > 0) { /* an empty part is the directory itself */
             memcpy(name, path, size);
-        name[size] = '\0';
+            name[size] = '\0';
+        }
         if (strcmp(name, "..") == 0)
             return close_keeping_errno(directory, fail_with(ENOENT));
         path += size;
