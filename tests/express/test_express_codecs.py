@@ -1,16 +1,20 @@
 """The native JSON writer and percent-coding, against the standard library's."""
 
 import collections
+import contextlib
+import dataclasses
 import enum
 import json
 import os
-from urllib.parse import parse_qsl, quote
+import re
+import tracemalloc
+from urllib.parse import parse_qsl, quote, unquote_to_bytes
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pynodeloop._native import decode_component, json_depth
+from pynodeloop._native import decode_component, json_depth, query_pairs
 from pynodeloop.express._cookies import parse_cookies
 from pynodeloop.express._json import to_json
 from pynodeloop.express._url import encode_component, parse_flat
@@ -25,11 +29,19 @@ values = st.recursive(
 )
 PIECES = ["%", "%2", "%20", "%C3", "%a9", "%FF", "%zz", "+", "&", "=", "a", "é", "😀", "\0"]
 queries = st.lists(st.sampled_from(PIECES)).map("".join)
+MARKS = [";", " ", "\t", '"', "j:", "[1]", "%3B", "%22", "%ED%A0%80", "%C0%AF", "%F0%9F", "\xa0"]
+hostile = st.lists(st.sampled_from(PIECES + MARKS) | st.characters(codec="latin-1")).map("".join)
 
 
 def as_the_standard_library(value):
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace")
+
+
+def decoded_strictly(text):
+    if re.search("%(?![0-9A-Fa-f]{2})", text):
+        raise ValueError(text)
+    return unquote_to_bytes(text).decode()
 
 
 def depth_of(value):
@@ -64,6 +76,63 @@ def test_json_refuses_what_it_cannot_write():
         to_json({(1, 2): 3})
     with pytest.raises(TypeError, match="a set cannot be sent"):
         to_json([{1}])
+
+
+def test_json_refuses_a_circle_before_it_has_grown():
+    node = dataclasses.make_dataclass("Node", ["text", "children"])("a" * 100_000, [])
+    node.children.append(node)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="contains itself"):
+            to_json(node)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1_000_000
+
+
+def test_json_writes_a_value_again_that_is_no_circle():
+    shared = [1]
+    assert to_json([shared, {"a": shared}, shared]) == b'[[1],{"a":[1]},[1]]'
+
+
+@seeded
+@given(hostile, st.sampled_from(["utf-8", "latin-1"]))
+def test_any_bytes_as_a_query_agree_with_the_standard_library(text, charset):
+    def decoded(part):
+        return unquote_to_bytes(part.replace(b"+", b" ")).decode(charset, "replace")
+
+    query = text.encode("latin-1", "replace")
+    items = [item.partition(b"=") for item in query.split(b"&") if item]
+    pairs = [(decoded(name), decoded(value)) for name, _, value in items]
+    assert query_pairs(query, len(query), charset == "latin-1") == pairs
+
+
+@seeded
+@given(hostile)
+def test_any_component_agrees_with_the_standard_library(text):
+    try:
+        expected = decoded_strictly(text)
+    except ValueError:
+        with pytest.raises(ValueError, match=r"hexadecimal|utf-8"):
+            decode_component(text)
+    else:
+        assert decode_component(text) == expected
+
+
+@seeded
+@given(st.lists(st.tuples(hostile, hostile).map("=".join) | hostile).map(";".join))
+def test_any_cookies_agree_with_the_standard_library(header):
+    expected = {}
+    for item in header.split(";"):
+        name, equals, value = (part.strip(" \t\n\r\v\f") for part in item.partition("="))
+        value = re.sub(r'(?s)\A"(.*)"\Z', r"\1", value)
+        with contextlib.suppress(ValueError):
+            value = decoded_strictly(value)
+            value = json.loads(value[2:]) if value.startswith("j:") else value
+        if equals:
+            expected.setdefault(name, value)
+    assert parse_cookies(header) == expected
 
 
 @seeded

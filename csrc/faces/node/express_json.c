@@ -6,10 +6,19 @@
 
 #define CHARACTERS_AT_ONCE 4096
 #define LONGEST_CHARACTER (sizeof("\\u0000") - 1)
+/* A longer circle is left to the recursion limit, so that deep values take linear time. */
+#define LONGEST_CIRCLE 64
+
+/* A value that is being written, and those around it. */
+typedef struct enclosure {
+    PyObject *value;
+    const struct enclosure *outer;
+} enclosure;
 
 typedef struct {
     pnl_buffer text;
     PyObject *simplify; /* borrowed; gives what to write for a value of any other type */
+    const enclosure *within;
 } writer;
 
 #define WRITE(self, literal) PNL_BUFFER_APPEND_LITERAL(&(self)->text, literal)
@@ -165,6 +174,18 @@ static int write_simplified(writer *self, PyObject *value)
     return status;
 }
 
+/* The recursion limit alone would let the rest of a circle be written a thousand times or more. */
+static int check_no_circle(const enclosure *around, PyObject *value)
+{
+    for (int i = 0; around != NULL && i < LONGEST_CIRCLE; i++, around = around->outer) {
+        if (around->value == value) {
+            PyErr_SetString(PyExc_ValueError, "a value for JSON contains itself");
+            return -1;
+        }
+    }
+    return 0;
+}
+
 static int write_value(writer *self, PyObject *value)
 {
     if (PyUnicode_Check(value))
@@ -173,9 +194,12 @@ static int write_value(writer *self, PyObject *value)
     int status = is_object || is_array ? 1 : write_scalar(self, value);
     if (status <= 0)
         return status;
-    if (Py_EnterRecursiveCall(" while writing JSON"))
+    if (check_no_circle(self->within, value) < 0 || Py_EnterRecursiveCall(" while writing JSON"))
         return -1;
+    const enclosure here = {value, self->within};
+    self->within = &here;
     status = (is_object ? write_object : is_array ? write_array : write_simplified)(self, value);
+    self->within = here.outer;
     Py_LeaveRecursiveCall();
     return status;
 }
