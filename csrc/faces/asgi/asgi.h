@@ -10,8 +10,8 @@
     X(asgi, "asgi") X(body, "body") X(client, "client") X(extensions, "extensions")                \
     X(headers, "headers") X(http_version, "http_version") X(method, "method")                      \
     X(more_body, "more_body") X(path, "path") X(query_string, "query_string")                      \
-    X(raw_path, "raw_path") X(server, "server") X(set_result, "set_result") X(state, "state")      \
-    X(status, "status") X(type, "type") X(version_1_0, "1.0")                                      \
+    X(raw_path, "raw_path") X(server, "server") X(state, "state") X(status, "status")              \
+    X(type, "type") X(version_1_0, "1.0")                                                          \
     X(request, "http.request") X(disconnect, "http.disconnect") X(start, "http.response.start")    \
     X(content, "http.response.body") X(pathsend, "http.response.pathsend")
 /* clang-format on */

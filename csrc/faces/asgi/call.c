@@ -63,15 +63,14 @@ int pnl_asgi_wake(pnl_asgi_exchange *exchange, PyObject **waiters)
     if (futures == NULL)
         return 0;
     *waiters = NULL;
-    pnl_asgi_service *service = exchange->service;
+    pnl_state *state = pnl_asgi_loop(exchange->service)->state;
     int status = 0;
     for (Py_ssize_t i = 0; status == 0 && i < PyList_GET_SIZE(futures); i++) {
         PyObject *future = PyList_GET_ITEM(futures, i);
-        PyObject *done =
-            PyObject_CallMethodNoArgs(future, pnl_asgi_loop(service)->state->names.done);
+        PyObject *done = PyObject_CallMethodNoArgs(future, state->names.done);
         if (done == Py_False)
-            status = pnl_discard(
-                PyObject_CallMethodOneArg(future, PNL_ASGI_WORD(service, set_result), Py_None));
+            status =
+                pnl_discard(PyObject_CallMethodOneArg(future, state->names.set_result, Py_None));
         status |= pnl_discard(done);
     }
     Py_DECREF(futures);

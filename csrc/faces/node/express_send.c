@@ -82,8 +82,7 @@ static int describe_body(pnl_state *state, pnl_response *response, PyObject *bod
 /* Most requests set no condition, and need no dict of their headers. */
 static bool may_be_conditional(const pnl_request *request)
 {
-    pnl_http_span lines = {PyBytes_AS_STRING(request->head) + request->fields_start,
-                           (size_t)PyBytes_GET_SIZE(request->head) - request->fields_start};
+    pnl_http_span lines = pnl_request_field_lines(request);
     if (request->method_index != PNL_HTTP_GET && request->method_index != PNL_HTTP_HEAD)
         return false;
     for (pnl_http_field field; request->headers == NULL && pnl_http_field_next(&lines, &field);) {

@@ -34,8 +34,7 @@ static int on_read_failed(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject 
 static Py_ssize_t choose_size(pnl_stream *stream, Py_ssize_t asked)
 {
     pnl_stream *destination = pnl_stream_sole_destination(stream);
-    if (asked != PNL_HIGH_WATER_MARK || destination == NULL || destination->ops->transform ||
-        pnl_stream_is_users(destination))
+    if (asked != PNL_HIGH_WATER_MARK || destination == NULL)
         return asked;
     bool is_file = Py_IS_TYPE(destination, stream->loop->state->types.WriteStream);
     return is_file || destination->writer.length == 0 ? PNL_FS_CACHE_LIMIT : asked;

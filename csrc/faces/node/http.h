@@ -44,6 +44,7 @@ int pnl_node_http_setup(PyObject *module, pnl_state *state);
 /* http_request.c */
 int pnl_request_setup(PyObject *module, pnl_state *state);
 pnl_request *pnl_request_new(pnl_http_connection *connection, const pnl_http_request *head);
+pnl_http_span pnl_request_field_lines(const pnl_request *request);
 /* Whether the connection is still reading this request's body. */
 bool pnl_request_is_arriving(const pnl_request *request);
 /* Whether the program is reading the body, or has been. */

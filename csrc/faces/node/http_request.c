@@ -82,7 +82,7 @@ int pnl_request_dismiss(pnl_request *self)
     return request_read(stream, 0);
 }
 
-static pnl_http_span field_lines(const pnl_request *self)
+pnl_http_span pnl_request_field_lines(const pnl_request *self)
 {
     return (pnl_http_span){PyBytes_AS_STRING(self->head) + self->fields_start,
                            (size_t)PyBytes_GET_SIZE(self->head) - self->fields_start};
@@ -140,7 +140,7 @@ static PyObject *get_headers(pnl_request *self, void *Py_UNUSED(closure))
 {
     if (self->headers != NULL)
         return Py_NewRef(self->headers);
-    PyObject *headers = pnl_fields_to_dict(self->stream.loop, field_lines(self));
+    PyObject *headers = pnl_fields_to_dict(self->stream.loop, pnl_request_field_lines(self));
     if (headers != NULL && correct_host(self, headers) < 0)
         Py_CLEAR(headers);
     return keep(&self->headers, headers);
@@ -148,7 +148,7 @@ static PyObject *get_headers(pnl_request *self, void *Py_UNUSED(closure))
 
 static PyObject *get_headers_distinct(pnl_request *self, void *Py_UNUSED(closure))
 {
-    return pnl_fields_to_distinct(self->stream.loop, field_lines(self));
+    return pnl_fields_to_distinct(self->stream.loop, pnl_request_field_lines(self));
 }
 
 static PyObject *get_trailers_distinct(pnl_request *self, void *Py_UNUSED(closure))
@@ -173,7 +173,7 @@ static int set_slot(pnl_request *self, PyObject *value, void *offset)
 
 static PyObject *get_raw_headers(pnl_request *self, void *Py_UNUSED(closure))
 {
-    return pnl_fields_to_list(field_lines(self));
+    return pnl_fields_to_list(pnl_request_field_lines(self));
 }
 
 static PyObject *get_raw_trailers(pnl_request *self, void *Py_UNUSED(closure))

@@ -41,8 +41,8 @@ static bool must_hold(const pnl_socket *self)
    pnl_socket_connected. */
 static int socket_write(pnl_stream *stream, PyObject *const *chunks, Py_ssize_t count)
 {
-    pnl_wire *wire = ((pnl_socket *)stream)->wire;
     pnl_socket *self = (pnl_socket *)stream;
+    pnl_wire *wire = self->wire;
     if (must_hold(self)) {
         Py_XSETREF(self->held, pnl_tuple_from(chunks, count));
         return self->held ? 0 : -1;

@@ -32,9 +32,7 @@ static bool has_consumer(const pnl_stream *stream)
 
 static Py_ssize_t chunk_size(pnl_stream *stream)
 {
-    pnl_stream *destination = pnl_stream_sole_destination(stream);
-    bool unseen = destination && !destination->ops->transform && !pnl_stream_is_users(destination);
-    return unseen ? PNL_READ_BUFFER_SIZE : PNL_HIGH_WATER_MARK;
+    return pnl_stream_sole_destination(stream) ? PNL_READ_BUFFER_SIZE : PNL_HIGH_WATER_MARK;
 }
 
 static int push(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject *chunk)

@@ -201,8 +201,8 @@ int pnl_stream_pipe(pnl_stream *source, pnl_stream *destination, bool end);
 /* A pipe for pipeline(), which itself ends the destination and closes the source. */
 int pnl_stream_feed(pnl_stream *source, pnl_stream *destination);
 int pnl_stream_unpipe(pnl_stream *source, pnl_stream *destination);
-/* Borrowed: the destination, if one pipe is all that reads the source. No listener then sees the
-   chunks, so a native source may choose their size. */
+/* Borrowed: the destination, if one pipe is all that reads the source and it leads to a native
+   sink. No Python code then sees the chunks, so a native source may choose their size. */
 pnl_stream *pnl_stream_sole_destination(pnl_stream *source);
 
 /* stream_user.c: streams whose operations are Python functions. */

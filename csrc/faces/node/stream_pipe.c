@@ -268,7 +268,8 @@ pnl_stream *pnl_stream_sole_destination(pnl_stream *source)
     if (count_pipes(source) != 1 || source->reader.has_readable_listener ||
         source->reader.decoder != NULL || pnl_listener_count(source, PNL_NAME(source, data)) != 1)
         return NULL;
-    return pipe_at(source, 0)->destination;
+    pnl_stream *destination = pipe_at(source, 0)->destination;
+    return destination->ops->transform || pnl_stream_is_users(destination) ? NULL : destination;
 }
 
 static int pipe_traverse(pipe_link *self, visitproc visit, void *arg)
