@@ -21,8 +21,7 @@ static void on_doorbell(uv_async_t *doorbell)
     pnl_pool_collect(PNL_CONTAINER(doorbell, pnl_loop, doorbell));
 }
 
-/* libuv aborts rather than close a descriptor below 3, so it must never be given one. */
-static void fill_standard_descriptors(void)
+void pnl_fill_standard_descriptors(void)
 {
     for (int descriptor = 0; descriptor >= 0 && descriptor <= STDERR_FILENO;) {
         descriptor = open("/dev/null", O_RDWR);
@@ -31,12 +30,13 @@ static void fill_standard_descriptors(void)
     }
 }
 
-/* A process's first loop opens a poller and then a pipe, and libuv aborts if that fails. */
+/* A process's first loop opens a poller, from libuv 1.45 on up to two io_urings, and then a pipe.
+   libuv aborts if that last fails. */
 static int check_room_for_first_loop(void)
 {
     static atomic_bool had_room;
-    int taken[3], count = 0, status = 0;
-    for (; !had_room && status == 0 && count < 3; count++) {
+    int taken[5], count = 0, status = 0;
+    for (; !had_room && status == 0 && count < (int)Py_ARRAY_LENGTH(taken); count++) {
         if ((taken[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) < 0 && errno == EMFILE)
             status = UV_EMFILE;
     }
@@ -51,7 +51,7 @@ static int check_room_for_first_loop(void)
 
 static int open_uv(pnl_loop *loop)
 {
-    fill_standard_descriptors();
+    pnl_fill_standard_descriptors();
     int status = check_room_for_first_loop();
     if (status == 0 && (status = uv_loop_init(&loop->uv)) < 0 &&
         uv_backend_fd(&loop->uv) > STDERR_FILENO)

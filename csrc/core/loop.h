@@ -54,9 +54,10 @@ typedef struct pnl_loop {
     atomic_uint *pulse;      /* NULL, or where the other workers of a cluster see the loop move */
 
     bool open;
-    bool running;  /* inside run_forever, or the first step of a task started before it */
-    bool turning;  /* inside a turn */
-    bool used;     /* some Node-style call has picked this loop */
+    bool running; /* inside run_forever, or the first step of a task started before it */
+    bool turning; /* inside a turn */
+    bool used;    /* some Node-style call has picked this loop */
+    bool had_wire;
     char stopping; /* asyncio's flag */
     char stop_when_idle;
     uint32_t turn;
@@ -108,6 +109,9 @@ int pnl_loop_clear(pnl_loop *loop);
 void pnl_loop_dealloc(pnl_loop *loop);
 /* PNL_READ_BUFFER_SIZE bytes to be given to free(), or NULL with an exception set. */
 char *pnl_read_buffer_new(void);
+
+/* Call it before libuv opens a descriptor of its own: it aborts rather than close one below 3. */
+void pnl_fill_standard_descriptors(void);
 
 /* Runs one turn. -1 with an exception set when the run must end. */
 int pnl_loop_turn(pnl_loop *loop);

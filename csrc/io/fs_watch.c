@@ -80,6 +80,7 @@ static const pnl_handle_kind kind = {.name = "FSWatcher", .closed = on_closed};
 
 static int start(watch *self, const char *path, PyObject *shown, PyObject *callback)
 {
+    pnl_fill_standard_descriptors();
     int status = uv_fs_event_init(&self->handle.loop->uv, &self->uv);
     if (status == 0) {
         pnl_handle_open(&self->handle, &kind, &self->uv);

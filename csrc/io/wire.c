@@ -263,6 +263,9 @@ pnl_wire *pnl_wire_open(pnl_loop *loop, int descriptor, bool is_tcp, PyObject *o
         close(descriptor);
         return NULL;
     }
+    if (!loop->had_wire) /* libuv opens a spare descriptor with a loop's first stream */
+        pnl_fill_standard_descriptors();
+    loop->had_wire = true;
     int status =
         is_tcp ? uv_tcp_init(&loop->uv, &wire->uv.tcp) : uv_pipe_init(&loop->uv, &wire->uv.pipe, 0);
     if (status == 0) {

@@ -93,6 +93,30 @@ def test_a_connection_that_gets_descriptor_0_is_closed(run_script):
     assert result.stdout == "b''\n"
 
 
+@pytest.mark.parametrize("opening", ["fs.watch('.').close()", "net.connect(*place).destroy()"])
+def test_a_loop_closes_after_the_program_has_closed_its_input(run_script, opening):
+    result = run_script(
+        f"""
+        import asyncio, os, socket
+        import pynodeloop as node
+        from pynodeloop import fs, net
+
+        async def main():
+            os.close(0)
+            {opening}
+            await asyncio.sleep(0)
+
+        with socket.create_server(("127.0.0.1", 0)) as peer:
+            place = peer.getsockname()[::-1]
+            loop = node.new_event_loop()
+            loop.run_until_complete(main())
+            loop.close()
+        """,
+        command=False,
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 @pytest.mark.parametrize(
     "bad",
     [

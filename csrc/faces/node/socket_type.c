@@ -39,9 +39,9 @@ static PyObject *socket_open(pnl_socket *self, PyObject *args)
         check_unconnected(self) < 0)
         return NULL;
     /* A copy of our own: libuv aborts if a descriptor that it polls is closed behind its back, or
-       cannot be polled. */
+       cannot be polled. Nor may it have a terminal, whose last input it drops at a hang-up. */
     uv_handle_type type = uv_guess_handle(descriptor);
-    bool polls = type == UV_TCP || type == UV_NAMED_PIPE || type == UV_TTY;
+    bool polls = type == UV_TCP || type == UV_NAMED_PIPE;
     int copy = polls ? fcntl(descriptor, F_DUPFD_CLOEXEC, 3) : -1;
     if (copy < 0) {
         pnl_raise(pnl_os_error_new(polls ? errno : ENOTSOCK, "open", NULL, NULL));
