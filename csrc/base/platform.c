@@ -189,7 +189,7 @@ void pnl_close_at_exec_from(int descriptor)
 
 clockid_t pnl_thread_cpu_clock(void)
 {
-#if _POSIX_THREAD_CPUTIME >= 0
+#if defined(_POSIX_THREAD_CPUTIME) && _POSIX_THREAD_CPUTIME >= 0
     clockid_t clock;
     if (pthread_getcpuclockid(pthread_self(), &clock) == 0)
         return clock;

@@ -115,7 +115,11 @@ static int add(pnl_poll_set *set, int descriptor)
         return status;
     }
     set->members[descriptor] = self;
-    return fcntl(copy, F_SETFL, flags) < 0 ? -errno : 0; /* libuv has made it non-blocking */
+    if (fcntl(copy, F_SETFL, flags) == 0) /* libuv has made it non-blocking */
+        return 0;
+    status = -errno;
+    drop(self);
+    return status;
 }
 
 /* False if the program has closed the descriptor, whether or not the number is in use again. */
