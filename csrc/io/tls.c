@@ -9,10 +9,19 @@
 #include <uv.h>
 
 #define ERRORS "pynodeloop.tls._errors"
+#define MOST_REFUSALS 3
 
 typedef enum { IGNORE_PEER, ASK_PEER, REQUIRE_PEER } peer_rule;
 
 static BIO_METHOD *transport;
+
+/* SSL_get_error needs an empty queue, and even a call that succeeds may leave something in it.
+   Looking costs a fraction of what clearing does. */
+static void clear_errors(void)
+{
+    if (ERR_peek_error() != 0)
+        ERR_clear_error();
+}
 
 static int transport_read(BIO *bio, char *data, size_t room, size_t *taken)
 {
@@ -87,6 +96,14 @@ static bool choose_client_authorities(pnl_tls *tls, const pnl_secure_context *in
     return done;
 }
 
+/* SSL_set_SSL_CTX brings the new context's ciphers, even if they are only the default. The suites
+   of TLS 1.3 that go into a connection's own list are still those of its first context. */
+static bool choose_ciphers(pnl_tls *tls, const pnl_secure_context *chosen)
+{
+    const char *own = tls->context->cipher_list;
+    return chosen->cipher_list != NULL || own == NULL || SSL_set_cipher_list(tls->ssl, own);
+}
+
 /* SSL_set_SSL_CTX leaves the versions as they were, so the stricter of each is set here. */
 static bool switch_context(pnl_tls *tls, const pnl_secure_context *chosen)
 {
@@ -94,24 +111,49 @@ static bool switch_context(pnl_tls *tls, const pnl_secure_context *chosen)
     long least = Py_MAX(SSL_get_min_proto_version(ssl), SSL_CTX_get_min_proto_version(chosen->ctx));
     long most = Py_MIN(SSL_get_max_proto_version(ssl), SSL_CTX_get_max_proto_version(chosen->ctx));
     return SSL_set_SSL_CTX(ssl, chosen->ctx) != NULL && SSL_set_min_proto_version(ssl, least) &&
-           SSL_set_max_proto_version(ssl, most) && choose_client_authorities(tls, chosen);
+           SSL_set_max_proto_version(ssl, most) && choose_ciphers(tls, chosen) &&
+           choose_client_authorities(tls, chosen);
+}
+
+/* The size of the name in a ClientHello, or 0. */
+static size_t find_name(SSL *ssl, const char **name)
+{
+    /* RFC 6066 3: the list's length, a type, the name's length, the name. OpenSSL checks them
+       later. */
+    const size_t name_start = 5;
+    const unsigned char *extension;
+    size_t size;
+    bool found = SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) &&
+                 size > name_start;
+    *name = found ? (const char *)extension + name_start : "";
+    return found ? size - name_start : 0;
+}
+
+/* RFC 8446 4.1.2. OpenSSL would take a new name, under the checks that were chosen for the old. */
+static bool repeats_name(const pnl_tls *tls, const char *name, size_t size)
+{
+    return (size_t)PyBytes_GET_SIZE(tls->first_name) == size &&
+           memcmp(PyBytes_AS_STRING(tls->first_name), name, size) == 0;
 }
 
 /* This early, the chosen context also decides which sessions may be resumed. */
 static int choose_context(SSL *ssl, int *alert, void *Py_UNUSED(argument))
 {
     pnl_tls *tls = SSL_get_app_data(ssl);
-    const unsigned char *extension;
-    size_t size;
-    /* RFC 6066 3: the list's length, a type, the name's length, the name. OpenSSL checks them
-     * later. */
-    const size_t name_start = 5;
-    if (tls->choose_context == NULL ||
-        !SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) ||
-        size <= name_start)
+    if (tls->choose_context == NULL)
         return SSL_CLIENT_HELLO_SUCCESS;
-    PyObject *context = PyObject_CallFunction(tls->choose_context, "y#", extension + name_start,
-                                              (Py_ssize_t)(size - name_start));
+    const char *name;
+    size_t size = find_name(ssl, &name);
+    if (tls->first_name != NULL) { /* this answers a HelloRetryRequest */
+        *alert = SSL_AD_ILLEGAL_PARAMETER;
+        return repeats_name(tls, name, size) ? SSL_CLIENT_HELLO_SUCCESS : SSL_CLIENT_HELLO_ERROR;
+    }
+    tls->first_name = PyBytes_FromStringAndSize(name, (Py_ssize_t)size);
+    if (tls->first_name != NULL && size == 0)
+        return SSL_CLIENT_HELLO_SUCCESS;
+    PyObject *context =
+        tls->first_name ? PyObject_CallOneArg(tls->choose_context, tls->first_name) : NULL;
+    clear_errors(); /* Python's own modules share the queue */
     bool usable = context == Py_None ||
                   (context != NULL && Py_IS_TYPE(context, tls->loop->state->types.SecureContext) &&
                    switch_context(tls, (pnl_secure_context *)context));
@@ -119,6 +161,18 @@ static int choose_context(SSL *ssl, int *alert, void *Py_UNUSED(argument))
         pnl_report(tls->loop);
     *alert = SSL_AD_UNRECOGNIZED_NAME;
     return usable ? SSL_CLIENT_HELLO_SUCCESS : SSL_CLIENT_HELLO_ERROR;
+}
+
+/* Only a name that is acknowledged stays in the session, where TLS 1.2 looks when it resumes. */
+static int acknowledge_name(SSL *Py_UNUSED(ssl), int *Py_UNUSED(alert), void *Py_UNUSED(argument))
+{
+    return SSL_TLSEXT_ERR_OK;
+}
+
+static void count_refusal(const SSL *ssl, int where, int alert)
+{
+    if (where == SSL_CB_WRITE_ALERT && (alert & 0xff) == SSL_AD_NO_RENEGOTIATION)
+        ((pnl_tls *)SSL_get_app_data(ssl))->refusals++;
 }
 
 static int keep_session(SSL *ssl, SSL_SESSION *session)
@@ -136,6 +190,8 @@ void pnl_tls_prepare_context(SSL_CTX *ctx)
 {
     SSL_CTX_set_alpn_select_cb(ctx, choose_protocol, NULL);
     SSL_CTX_set_client_hello_cb(ctx, choose_context, NULL);
+    SSL_CTX_set_tlsext_servername_callback(ctx, acknowledge_name);
+    SSL_CTX_set_info_callback(ctx, count_refusal);
     SSL_CTX_sess_set_new_cb(ctx, keep_session);
     /* A server's sessions live in its clients' tickets, so that it holds no memory for them. */
     SSL_CTX_set_session_cache_mode(ctx, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
@@ -144,6 +200,7 @@ void pnl_tls_prepare_context(SSL_CTX *ctx)
 /* The verdict is still recorded, for `authorized`. */
 static int accept_anyone(int Py_UNUSED(valid), X509_STORE_CTX *Py_UNUSED(store))
 {
+    clear_errors();
     return 1;
 }
 
@@ -251,14 +308,8 @@ void pnl_tls_free(pnl_tls *tls)
     SSL_SESSION_free(tls->session);
     pnl_buffer_free(&tls->output);
     Py_XDECREF(tls->settings);
+    Py_XDECREF(tls->first_name);
     PyMem_Free(tls);
-}
-
-/* SSL_get_error needs an empty queue. Looking costs a fraction of what clearing does. */
-static void clear_errors(void)
-{
-    if (ERR_peek_error() != 0)
-        ERR_clear_error();
 }
 
 static void note_outcome(pnl_tls *tls, int result)
@@ -297,6 +348,7 @@ static void make_skipped_checks(pnl_tls *tls)
 
 static void shake_hands(pnl_tls *tls)
 {
+    clear_errors();
     int result = SSL_do_handshake(tls->ssl);
     if (result != 1) {
         note_outcome(tls, result);
@@ -305,6 +357,11 @@ static void shake_hands(pnl_tls *tls)
     if (SSL_session_reused(tls->ssl) || SSL_get0_peer_certificate(tls->ssl) == NULL)
         make_skipped_checks(tls);
     tls->established = !tls->failed;
+    Py_CLEAR(tls->first_name);
+    /* TLS 1.2 resumes without a new session, and the old one can be used again. */
+    if (tls->session == NULL && !SSL_is_server(tls->ssl) && SSL_session_reused(tls->ssl) &&
+        SSL_version(tls->ssl) < TLS1_3_VERSION)
+        tls->session = SSL_get1_session(tls->ssl);
 }
 
 size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, size_t room)
@@ -312,17 +369,22 @@ size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, s
     size_t total = 0;
     tls->input = input;
     tls->input_size = size;
-    clear_errors();
     if (!tls->established)
         shake_hands(tls);
     /* Asking when nothing is left would only cost an allocation. */
     while (tls->established && (tls->input_size > 0 || SSL_has_pending(tls->ssl))) {
         size_t decrypted;
+        clear_errors();
         if (!SSL_read_ex(tls->ssl, plain + total, room - total, &decrypted)) {
             note_outcome(tls, 0);
             break;
         }
         total += decrypted;
+    }
+    /* Each refusal is an alert, and those would pile up for a peer that asks and never reads. */
+    if (tls->refusals > MOST_REFUSALS && !tls->failed) {
+        tls->failed = true;
+        tls->failure = ERR_PACK(ERR_LIB_SSL, 0, SSL_R_NO_RENEGOTIATION);
     }
     tls->input_size = 0;
     return total;
@@ -359,7 +421,9 @@ PyObject *pnl_tls_error(const pnl_tls *tls)
 
 int pnl_tls_raise(const char *doing)
 {
-    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    unsigned long error = ERR_peek_error();
+    const char *reason =
+        ERR_SYSTEM_ERROR(error) ? strerror(ERR_GET_REASON(error)) : ERR_reason_error_string(error);
     ERR_clear_error();
     return pnl_raise(pnl_call_python(ERRORS, "protocol_error", "ss", doing, reason));
 }

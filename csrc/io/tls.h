@@ -15,6 +15,7 @@ typedef struct {
     PyObject_HEAD
     SSL_CTX *ctx;
     unsigned char identity[16]; /* marks the sessions that it made */
+    char *cipher_list;          /* for TLS 1.2; NULL if the program named no ciphers at all */
     char has_ca;                /* it trusts authorities that the program named */
 } pnl_secure_context;
 
@@ -27,6 +28,7 @@ typedef struct {
     Py_ssize_t alpn_size;
     pnl_secure_context *context; /* borrowed from the settings */
     PyObject *choose_context;    /* likewise, or NULL */
+    PyObject *first_name;        /* bytes, or NULL: what the first ClientHello asked it for */
 
     const char *input;
     size_t input_size;
@@ -35,6 +37,7 @@ typedef struct {
     SSL_SESSION *session;  /* the latest that a client may resume */
     unsigned long failure; /* OpenSSL's error */
     long bad_certificate;  /* an X509_V_ERR_, if that is why it failed */
+    unsigned refusals;     /* of the peer's requests to renegotiate */
     bool established, failed, peer_closed, has_new_session;
 } pnl_tls;
 

@@ -107,9 +107,19 @@ static PyObject *context_trust_paths(pnl_secure_context *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "zz", &file, &directory))
         return NULL;
     ERR_clear_error();
-    return none_unless((file == NULL || SSL_CTX_load_verify_file(self->ctx, file)) &&
-                           (directory == NULL || SSL_CTX_load_verify_dir(self->ctx, directory)),
-                       "reading the trusted certificates");
+    const char *culprit = NULL;
+    if (file != NULL && !SSL_CTX_load_verify_file(self->ctx, file))
+        culprit = file;
+    else if (directory != NULL && !SSL_CTX_load_verify_dir(self->ctx, directory))
+        culprit = directory;
+    if (culprit == NULL)
+        return none_unless(true, NULL);
+    PyObject *doing = PyBytes_FromFormat("reading the trusted certificates in %s", culprit);
+    if (doing != NULL)
+        pnl_tls_raise(PyBytes_AS_STRING(doing));
+    ERR_clear_error();
+    Py_XDECREF(doing);
+    return NULL;
 }
 
 static PyObject *context_use_key(pnl_secure_context *self, PyObject *args)
@@ -134,6 +144,9 @@ static PyObject *context_set_ciphers(pnl_secure_context *self, PyObject *args)
     const char *older, *suites;
     if (!PyArg_ParseTuple(args, "ss", &older, &suites))
         return NULL;
+    OPENSSL_free(self->cipher_list);
+    if ((self->cipher_list = OPENSSL_strdup(*older ? older : "DEFAULT")) == NULL)
+        return PyErr_NoMemory();
     ERR_clear_error();
     return none_unless((!*older || SSL_CTX_set_cipher_list(self->ctx, older)) &&
                            (!*suites || SSL_CTX_set_ciphersuites(self->ctx, suites)),
@@ -143,6 +156,7 @@ static PyObject *context_set_ciphers(pnl_secure_context *self, PyObject *args)
 static void context_dealloc(pnl_secure_context *self)
 {
     SSL_CTX_free(self->ctx);
+    OPENSSL_free(self->cipher_list);
     pnl_object_free(self);
 }
 

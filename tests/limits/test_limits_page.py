@@ -58,6 +58,7 @@ IN_THE_CODE = {
     "pynodeloop serve: a connection's age": Config.limit_connection_max_age,
     "agents: sockets in a pool": http.Agent().max_sockets,
     "net: open connections, of any server": net.Server().max_connections,
+    "tls: a peer's requests to renegotiate, each refused": constant("io/tls.c", "MOST_REFUSALS"),
     "cluster: the wait for a worker to listen":
         (keyword(group, "listen_timeout"), _readiness._QUIET_RUN),
     "cluster: the wait for a worker to be ready": keyword(group, "ready_timeout"),

@@ -27,8 +27,10 @@ static PyObject *make_etag(pnl_state *state, PyObject *body, int kind)
         return NULL;
     int hashed = EVP_Digest(PyBytes_AS_STRING(body), size, hash, NULL, sha1, NULL);
     EVP_MD_free(sha1);
-    if (!hashed)
-        return PyErr_Format(PyExc_RuntimeError, "OpenSSL could not hash the body for its ETag");
+    if (!hashed) {
+        pnl_crypto_check(pnl_crypto_outcome_of(PNL_CRYPTO_FAILED));
+        return NULL;
+    }
     EVP_EncodeBlock(encoded, hash, 20);
     char tag[64] = "W/\"", *start = kind == WEAK_ETAG ? tag : tag + 2, *end = tag + 3;
     end += pnl_http_hex_format(end, size);

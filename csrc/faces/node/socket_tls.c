@@ -76,7 +76,12 @@ static PyObject *list_name(const X509_NAME *name)
         const X509_NAME_ENTRY *entry = X509_NAME_get_entry(name, i);
         unsigned char *text = NULL;
         int size = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(entry));
-        const char *key = OBJ_nid2sn(OBJ_obj2nid(X509_NAME_ENTRY_get_object(entry)));
+        const ASN1_OBJECT *kind = X509_NAME_ENTRY_get_object(entry);
+        int known = OBJ_obj2nid(kind);
+        char numbers[128] = "";
+        if (known == NID_undef)
+            OBJ_obj2txt(numbers, sizeof(numbers), kind, true);
+        const char *key = known == NID_undef ? numbers : OBJ_nid2sn(known);
         list = appended(list, Py_BuildValue("sy#", key, size > 0 ? (char *)text : "",
                                             (Py_ssize_t)Py_MAX(size, 0)));
         OPENSSL_free(text);

@@ -3,6 +3,7 @@
 
 #include "base/arguments.h"
 
+#include <openssl/err.h>
 #include <openssl/rand.h>
 
 /* From this size on, a payload that needs no mask is sent from where it is. */
@@ -52,6 +53,7 @@ static const uint8_t *next_key(pnl_framer *self)
 {
     if (self->keys_left == 0) {
         if (RAND_bytes(&self->keys[0][0], sizeof(self->keys)) != 1) {
+            ERR_clear_error();
             PyErr_SetString(PyExc_OSError, "OpenSSL has no random bytes for a masking key");
             return NULL;
         }
