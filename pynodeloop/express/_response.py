@@ -147,7 +147,8 @@ class Response(ServerResponse):
         """Answer with a redirection: `redirect(url)` is 302, or `redirect(status, url)`."""
         if isinstance(status, str) == isinstance(url, str):
             raise TypeError("redirect() takes a URL, or a status and then a URL")
-        self.status(302 if isinstance(status, str) else status).location(url or str(status))
+        self.status(302 if isinstance(status, str) else status)
+        self.location(str(status) if url is None else url)
         note = f"{reason_of(self.status_code)}. Redirecting to {self.get('location')}"
         kind = self.vary("Accept").req.accepts("text", "html")
         if kind is None:

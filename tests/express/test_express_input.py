@@ -69,6 +69,11 @@ def test_a_directory_never_redirects_to_another_host(site):
     assert ask(site, "//sub").headers["Location"] == "/sub/"
 
 
+def test_a_redirect_to_an_empty_url_does_not_go_to_its_status():
+    answer = ask(express.App().use(lambda req, res: res.redirect(303, "")), "/")
+    assert (answer.status, answer.headers["Location"]) == (303, "")
+
+
 def test_aborted_and_bodiless_downloads_leave_no_descriptor(tmp_path):
     (tmp_path / "big").write_bytes(bytes(20_000_000))
     outcomes, app = [], express.App()
