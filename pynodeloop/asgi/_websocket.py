@@ -96,7 +96,8 @@ class Session:
 
     def _end(self, status: int, code: int, reason: str = "") -> None:
         if self._connection is not None:
-            self._connection.close(_closing.encode(code, reason))
+            # In ASGI a reason "can be any string".
+            self._connection.close(_closing.encode(code, reason, may_shorten=True))
             self._release()
         elif not self._is_answered:
             self._refuse(status, self._format_refusal(_handshake.HandshakeError("", status)))
@@ -150,8 +151,7 @@ class Session:
                 except OSError as error:
                     raise ClientDisconnected from error
         elif kind == "websocket.close":
-            reason = _closing.shorten(message.get("reason") or "")  # it "can be any string"
-            self._end(403, message.get("code") or _closing.NORMAL, reason)
+            self._end(403, message.get("code") or _closing.NORMAL, message.get("reason") or "")
         elif self._is_over():
             raise ClientDisconnected
         elif self._is_answered:

@@ -26,7 +26,12 @@ def _may_be_sent(code: int) -> bool:
     return 1000 <= code <= 1003 or 1007 <= code <= 1014 or 3000 <= code <= 4999
 
 
-def encode(code: int | None, reason: str = "") -> bytes:
+def _shortened(reason: str) -> str:
+    """Cut a reason, between characters, to what a close frame holds."""
+    return reason.encode(errors="replace")[:_LONGEST_REASON].decode(errors="ignore")
+
+
+def encode(code: int | None, reason: str = "", *, may_shorten: bool = False) -> bytes:
     """Check a code and a reason, and return the payload of their close frame."""
     if not isinstance(reason, str):
         raise invalid_type("reason", "a str", reason)
@@ -36,15 +41,10 @@ def encode(code: int | None, reason: str = "") -> bytes:
         raise invalid_type("code", "an int", code)
     if not _may_be_sent(code):
         raise invalid_value("code", "1000 to 1003, 1007 to 1014 or 3000 to 4999", code)
-    text = reason.encode()
+    text = (_shortened(reason) if may_shorten else reason).encode()
     if len(text) > _LONGEST_REASON:
         raise invalid_value("the size of reason", f"at most {_LONGEST_REASON} bytes", len(text))
     return code.to_bytes(2) + text
-
-
-def shorten(reason: str) -> str:
-    """Cut a reason, between characters, to what a close frame holds."""
-    return str.encode(reason, errors="replace")[:_LONGEST_REASON].decode(errors="ignore")
 
 
 def decode(payload: bytes) -> tuple[int, str]:

@@ -111,6 +111,15 @@ async def test_a_long_reason_is_cut_and_keeps_its_code(reason, sent):
 
 
 @on_loop
+async def test_a_reason_of_the_wrong_type_is_named(caplog):
+    app = Echo(ACCEPT, {"type": "websocket.close", "reason": b"bye"})
+    async with serving(app) as site, dial(site) as client:
+        await client.wait_closed()
+    assert client.close_code == 1011
+    assert "reason must be a str, not bytes" in caplog.text
+
+
+@on_loop
 async def test_a_subprotocol_is_not_sent_twice(caplog):
     app = Echo(ACCEPT | {"subprotocol": "a", "headers": [(b"sec-websocket-protocol", b"a")]})
     async with serving(app) as site:
