@@ -84,6 +84,13 @@ def invalid_value(argument: str, expected: str, value: object) -> ValueError:
     return coded(ValueError(message), "ERR_INVALID_ARG_VALUE")
 
 
+def check_number(value: object, argument: str) -> float:
+    """Return an argument that is an int or a float, or refuse it."""
+    if not isinstance(value, (int, float)):
+        raise invalid_type(argument, "a number", value)
+    return value
+
+
 def as_exception(reason: object) -> BaseException:
     """Return what awaiting a promise rejected with `reason` raises."""
     return reason if isinstance(reason, BaseException) else PromiseRejection(reason)

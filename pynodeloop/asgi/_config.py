@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from .. import _shutdown
 from .._addresses import check_port
-from .._errors import invalid_type, invalid_value
+from .._errors import check_number, invalid_value
 from ..websocket._handshake import format_head
 
 File = str | os.PathLike[str]
@@ -204,7 +204,5 @@ def milliseconds(seconds: float | None) -> int:
 
 
 def _check_amount(name: str, value: object) -> None:
-    if not isinstance(value, int | float):
-        raise invalid_type(name, "a number", value)
-    if not 0 <= value <= _LARGEST:
+    if not 0 <= check_number(value, name) <= _LARGEST:
         raise invalid_value(name, f"from 0 to {_LARGEST}", value)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from .. import net
-from .._errors import invalid_type, invalid_value
+from .._errors import check_number, invalid_type, invalid_value
 from .._native import ClientRequest, Socket, current_loop
 from ._pool import Pool
 from ._target import Origin
@@ -18,9 +18,7 @@ _SOCKET_DEFAULTS = {"no_delay": True, "keep_alive": True, "keep_alive_initial_de
 
 
 def _at_least(least: int, argument: str, value: float) -> float:
-    if not isinstance(value, int | float):
-        raise invalid_type(argument, "a number", value)
-    if not value >= least:
+    if not check_number(value, argument) >= least:
         raise invalid_value(argument, f"at least {least}", value)
     return value
 

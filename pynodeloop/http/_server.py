@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from .. import _native, net
-from .._errors import invalid_type, invalid_value, is_sign_of_a_cut
+from .._errors import check_number, invalid_value, is_sign_of_a_cut
 
 _log = logging.getLogger("pynodeloop.http")
 _LARGEST_LIMIT = 2**31 - 1
@@ -26,9 +26,7 @@ class _Limit:
         return self if server is None else server._limits[self._name]
 
     def __set__(self, server: "Server", value: float) -> None:
-        if not isinstance(value, int | float):
-            raise invalid_type(self._name, "a number", value)
-        if not self._least <= value <= _LARGEST_LIMIT:
+        if not self._least <= check_number(value, self._name) <= _LARGEST_LIMIT:
             raise invalid_value(self._name, f"from {self._least} to {_LARGEST_LIMIT}", value)
         server._limits[self._name] = math.ceil(value)
         server._configure()
@@ -70,9 +68,11 @@ class Server(net.Server):
         keep_alive: bool = False,
         keep_alive_initial_delay: float = 0,
     ) -> None:
-        super().__init__(no_delay=no_delay)
-        if not isinstance(keep_alive_initial_delay, int | float):
-            raise invalid_type("keep_alive_initial_delay", "a number", keep_alive_initial_delay)
+        super().__init__(
+            no_delay=no_delay,
+            keep_alive=keep_alive,
+            keep_alive_initial_delay=keep_alive_initial_delay,
+        )
         if keep_alive:  # a connection has a Socket only where something listens for it
             self.on("connection", lambda each: each.set_keep_alive(True, keep_alive_initial_delay))
         self._limits: dict[str, int] = {}

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from .. import _native, dns
 from .._abort import AbortSignal
 from .._addresses import check_port, is_ip, to_ascii
-from .._errors import coded, invalid_type, invalid_value, with_syscall
+from .._errors import check_number, coded, invalid_type, invalid_value, with_syscall
 from .._native import Socket, Timeout, Wire, clear_timeout, next_tick, set_timeout
 from .._origin import find_caller
 from ._arguments import Listener, Place, check_path, is_path, split_callback
@@ -98,9 +98,9 @@ class Dialer:
         if local_address is not None and not is_ip(local_address):
             raise invalid_value("local_address", "an IP address", local_address)
         self._local = local_address, check_port(local_port)
-        self._patience = auto_select_family_attempt_timeout
-        if not isinstance(self._patience, (int, float)):
-            raise invalid_type("auto_select_family_attempt_timeout", "a number", self._patience)
+        self._patience = check_number(
+            auto_select_family_attempt_timeout, "auto_select_family_attempt_timeout"
+        )
         if not callable(lookup):
             raise invalid_type("lookup", "callable", lookup)
         family = dns._check_family(family) or is_ip(local_address)

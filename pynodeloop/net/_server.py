@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from .. import _native, _notebook, _shutdown
 from .._abort import AbortSignal, check_signal, on_abort
 from .._addresses import check_port, to_ascii
-from .._errors import coded, invalid_type, invalid_value
+from .._errors import check_number, coded, invalid_type, invalid_value
 from .._native import Address, EventEmitter, Promise, Socket, next_tick
 from . import _bind, _listening
 from ._arguments import Listener, Place, check_path, is_path, split_callback
@@ -52,7 +52,8 @@ class Server(EventEmitter):
         keep_alive: bool = False,
         keep_alive_initial_delay: float = 0,
     ) -> None:
-        self._keep_alive_delay = keep_alive_initial_delay if keep_alive else None
+        delay = check_number(keep_alive_initial_delay, "keep_alive_initial_delay")
+        self._keep_alive_delay = delay if keep_alive else None
         self._allow_half_open = allow_half_open
         self._no_delay = no_delay
         if listener is not None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .. import _native, net
 from .._addresses import to_ascii
-from .._errors import coded, invalid_type
+from .._errors import check_number, coded, invalid_type
 from .._native import SecureContext, TLSSocket, clear_timeout, set_timeout
 from ..net._arguments import Listener
 from ._context import CONTEXT_OPTIONS, PeerRule, Settings, choose_context, encode_protocols
@@ -115,8 +115,7 @@ class Server(SecureServer):
     ) -> None:
         self._set_up_tls(options)
         super().__init__(**{"no_delay": True, **options})
-        if not isinstance(handshake_timeout, int | float):
-            raise invalid_type("handshake_timeout", "a number", handshake_timeout)
+        check_number(handshake_timeout, "handshake_timeout")
         self._handshake_timeout = handshake_timeout or _HANDSHAKE_TIMEOUT
         if listener is not None:
             _native.check_callback(listener, "listener", 1, "(socket)")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Protocol
 
-from .._errors import coded, invalid_type, invalid_value
+from .._errors import check_number, coded, invalid_value
 from .._native import Framer, Promise, Socket, Timeout, clear_timeout, set_timeout
 from . import _closing
 from ._closing import ProtocolError
@@ -26,9 +26,7 @@ Callback = Callable[..., object]
 
 def check_amount(value: float, argument: str) -> None:
     """Refuse what is not a size or a duration."""
-    if not isinstance(value, (int, float)):
-        raise invalid_type(argument, "a number", value)
-    if not 0 <= value < math.inf:
+    if not 0 <= check_number(value, argument) < math.inf:
         raise invalid_value(argument, "finite and not negative", value)
 
 

@@ -291,3 +291,8 @@ def test_a_subclass_need_not_call_init():
             return await read_all(net.connect(server.address().port))
 
     assert node.run(main()) == b"hello"
+
+
+def test_a_bad_keep_alive_delay_is_refused_before_any_client_comes():
+    with pytest.raises(TypeError, match="keep_alive_initial_delay must be a number, not str"):
+        net.create_server(keep_alive=True, keep_alive_initial_delay="5000")
