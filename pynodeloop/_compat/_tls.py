@@ -60,7 +60,7 @@ class SSLProtocol(_StockProtocol):  # type: ignore[misc]
 
     @classmethod
     def take_over(cls, protocol: Any) -> None:
-        """Make one of these out of a stock protocol."""
+        """Make one of these out of the stock protocol that `start_tls` has made, and holds."""
         protocol.__class__ = cls
         protocol._shorten_paths()
 
@@ -70,7 +70,7 @@ class SSLProtocol(_StockProtocol):  # type: ignore[misc]
         is_plain = type(self._sslobj) is ssl.SSLObject
         self._session = self._sslobj._sslobj if is_plain else self._sslobj
         self._reading_context = contextvars.copy_context()
-        if self._app_transport is not None:
+        if self._app_transport is not None:  # the stock constructor has made it, naming its class
             self._app_transport.__class__ = SSLTransport
 
     def _resume_reading(self) -> None:

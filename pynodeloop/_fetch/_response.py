@@ -4,8 +4,9 @@ import builtins
 import codecs
 import json
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
+from .._closable import Closable
 from .._errors import coded
 from .._native import ClientResponse, Promise, Readable
 from ..http._target import Origin
@@ -25,7 +26,7 @@ def _to_json(data: bytes) -> Any:
     return json.loads(_to_text(data))
 
 
-class Response:
+class Response(Closable):
     """A response whose head has arrived. Its body can be read once, in one of four ways."""
 
     __slots__ = (
@@ -116,18 +117,6 @@ class Response:
             return Promise.reject(_already_read())
         self._used = True
         return self._body.collect(convert, self._stream)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"<Response {self.status} from {self.url}>"

@@ -26,7 +26,18 @@ _TLS_CEILINGS = {
     ssl.PROTOCOL_TLS: "TLSv1.3",
     ssl.PROTOCOL_TLSv1_2: "TLSv1.2",
 }
-_AMOUNTS = ("limit_", "timeout_", "ws_max_", "ws_ping_", "h11_", "backlog", "reload_delay", "fd")
+# How the names of the options that are numbers begin.
+_AMOUNTS = (
+    "backlog",
+    "fd",
+    "h11_",
+    "limit_",
+    "reload_delay",
+    "stall_",
+    "timeout_",
+    "ws_max_",
+    "ws_ping_",
+)
 _WITHOUT_EFFECT = {
     "loop": "the loop is pynodeloop's",
     "http": "the HTTP parser is pynodeloop's",
@@ -127,7 +138,7 @@ class Config:
     def __post_init__(self) -> None:
         self.port = check_port(self.port)
         for name, value in vars(self).items():
-            if value is not None and name.startswith((*_AMOUNTS, "stall_")):
+            if value is not None and name.startswith(_AMOUNTS):
                 _check_amount(name, value)
         if self.lifespan not in LIFESPAN_MODES:
             raise invalid_value("lifespan", "'auto', 'on' or 'off'", self.lifespan)

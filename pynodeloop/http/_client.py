@@ -105,11 +105,9 @@ def start_request(
     if callback is not None:
         check_callback(callback, "callback", 1, "(res)")
         request.on("response", callback)
-    if signal is not None:
-        check_signal(signal)
     if timeout is not None:
         request.set_timeout(timeout)
     if signal is not None:
-        obey(request, signal, abort_error)
+        obey(request, check_signal(signal), abort_error)
     dispatch(request, chosen, origin, options)
     return request
