@@ -462,6 +462,7 @@ def test_node_is_a_client_and_a_server(credentials, ca, node_program):
 
 
 @pytest.mark.measures_memory
+@pytest.mark.timeout(200)
 def test_idle_connections_are_small_and_memory_levels_off(run_script, credentials, ca, tmp_path):
     for name, pem in (credentials() | {"ca": ca}).items():
         (tmp_path / name).write_bytes(pem)
@@ -486,7 +487,8 @@ def test_idle_connections_are_small_and_memory_levels_off(run_script, credential
                 print(resident())
                 for client in clients:
                     await events.once(client.end(), "close")
-        """
+        """,
+        timeout=180,  # both ends of 1,500 full handshakes are 10 s of CPU in OpenSSL 3.0
     )
     start, first, second, third = map(int, result.stdout.split())
     assert (first - start) / 1000 < 64 * 1024
