@@ -138,6 +138,7 @@ async def test_a_timeout_counts_the_wait_for_a_socket(mock, agent):
     http.get(server.url, agent=chosen).on("error", lambda: None)
     assert (await failure_of(http.get(server.url, agent=chosen, timeout=5))).code == "ETIMEDOUT"
     assert chosen.requests == {}
+    await until(lambda: server.connections)  # the mock closes only those that it has begun on
 
 
 async def test_a_slow_reader_is_not_the_servers_silence(serve):
