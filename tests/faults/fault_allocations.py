@@ -19,12 +19,9 @@ from fault_trial import Trial, describe, leaving_no_descriptor
 _IN_VAIN_AT_THE_END = 3
 
 
-def main(name, number, stride, only_ours):
-    faulthandler.enable()
-    warnings.simplefilter("ignore", ResourceWarning)
+def sweep(backtrace, name, number, stride, only_ours):
     shim = ctypes.CDLL(None)
     shim.backtrace((ctypes.c_void_p * 1)(), 1)  # the first call loads a library
-    backtrace = os.open("backtrace", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     ctypes.c_int.in_dll(shim, "backtrace_descriptor").value = backtrace
     left = ctypes.c_long.in_dll(shim, "allocations_left")
     spared = ctypes.c_long.in_dll(shim, "allocations_spared")
@@ -33,7 +30,7 @@ def main(name, number, stride, only_ours):
     def end():
         left.value = 0
 
-    with leaving_no_descriptor(), Trial(name) as trial:
+    with Trial(name) as trial:
         trial.must_work()
         gc.freeze()
         in_vain = 0
@@ -45,9 +42,17 @@ def main(name, number, stride, only_ours):
                 assert not (only_ours and isinstance(error, SystemError)), describe(error)
             in_vain = 0 if os.fstat(backtrace).st_size else in_vain + 1
             trial.must_work()
+            gc.collect()  # CPython has few spare MemoryErrors, and its last keeps its traceback
             number, spared.value = number + spared.value + stride, 0
         gc.unfreeze()
         print("done", flush=True)
+
+
+def main(*plan):
+    faulthandler.enable()
+    warnings.simplefilter("ignore", ResourceWarning)
+    with open("backtrace", "ab") as backtrace, leaving_no_descriptor():
+        sweep(backtrace.fileno(), *plan)
 
 
 if __name__ == "__main__":
