@@ -27,6 +27,8 @@ VENV ?= .venv
 PYTHON ?= $(firstword $(wildcard $(VENV)/bin/python) python3)
 BIN = $(VENV)/bin
 NODE_26 = .tools/node26/bin/node
+# Debian 12's is too old for auditwheel.
+PATCHELF = .tools/patchelf/bin/patchelf
 CONDA_BUN = .tools/bun/bin/bun
 # Many tests wait for processes, so three runners suit even two cores.
 SIDE_BY_SIDE = --numprocesses 3 --dist worksteal
@@ -82,12 +84,12 @@ matrix: system
 	$(PYTHON) -m scripts.matrix $(ROWS)
 
 # The wheel is built from the archive, and then given its own copies of libuv and OpenSSL.
-wheel: build
+wheel: build $(PATCHELF)
 	@$(PYTHON) -m scripts.system wheel
 	@$(PYTHON) -m scripts.environment $(VENV) wheel
 	rm -rf dist
 	$(BIN)/python -m build --quiet
-	$(BIN)/auditwheel repair --strip --wheel-dir dist dist/*.whl
+	PATH="$(CURDIR)/$(dir $(PATCHELF)):$$PATH" $(BIN)/auditwheel repair --strip --wheel-dir dist dist/*.whl
 	rm dist/*-linux_*.whl
 	$(BIN)/python -m pytest tests/install
 
@@ -154,6 +156,9 @@ $(NODE_26):
 
 $(PYTHON_3_14):
 	$(call conda,python=3.14,PYTHON)
+
+$(PATCHELF):
+	$(call conda,patchelf,PATCHELF)
 
 $(CONDA_BUN):
 	$(call conda,bun,BUN)

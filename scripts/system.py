@@ -43,7 +43,6 @@ postgres    postgresql         postgresql-server    postgresql     postgresql  p
 redis-server  redis-server     redis                redis          valkey   redis                redis
 libFuzzer   clang,libclang-rt-dev  clang,compiler-rt  clang,compiler-rt  clang,compiler-rt  clang  llvm
 clang-tidy  clang-tidy         clang-tools-extra    clang-extra-tools  clang  clang-tools        llvm
-patchelf    patchelf           patchelf             patchelf       patchelf patchelf             patchelf
 git         git                git                  git            git      git                  git
 npm         npm                npm                  npm            npm      npm-default          node
 """  # noqa: E501
@@ -60,7 +59,7 @@ GROUPS = {
     "test": ("curl", "openssl", "wrk", "ab", "nginx", "node", "npm"),
     "fuzz": ("libFuzzer",),
     "tidy": ("clang-tidy",),
-    "wheel": ("patchelf", "git"),
+    "wheel": ("git",),
     "compat": ("postgres", "redis-server"),
     "bench": ("wrk", "npm"),
 }
