@@ -166,7 +166,8 @@ PyObject *pnl_timeout_at(pnl_loop *loop, double when, PyObject *callback, PyObje
     timeout *self = arguments ? timeout_new(loop, callback, arguments) : NULL;
     if (self == NULL)
         return NULL;
-    uint64_t due = pnl_timer_clamp(when * 1e9, 0), from = Py_MIN(due, pnl_loop_now(loop));
+    uint64_t due = pnl_timer_clamp(when * 1e9, 0), now = pnl_loop_now(loop);
+    uint64_t from = Py_MIN(due, now);
     self->referenced = false;
     self->delay = due - from;
     if (arm(self, from) < 0)

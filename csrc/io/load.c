@@ -82,7 +82,8 @@ static int set_alarm(pnl_load *self, uint64_t now)
     if (time >= self->alarm)
         return 0;
     self->alarm = time;
-    return ring_in(self, time - Py_MIN(pnl_now(), time - 1));
+    now = pnl_now(); /* starting requests has taken some time */
+    return ring_in(self, time > now ? time - now : 1);
 }
 
 /* A test at a rate waits for every request that was due. The other kind stops on time. */

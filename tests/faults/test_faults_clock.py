@@ -1,4 +1,4 @@
-"""The wall clock of a test's child is stepped. Only what tells the date follows it."""
+"""The clock of a test's child is stepped, or slow to read."""
 
 import pytest
 
@@ -45,3 +45,25 @@ def test_durations_ignore_a_step_and_dates_follow_it(run_script, preloading, ste
         env=preloading("stepped_clock"),
     )
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_load_test_goes_on_when_a_request_falls_due_while_its_alarm_is_set(
+    run_script, preloading
+):
+    result = run_script(
+        """
+        import pynodeloop as node
+        from pynodeloop import bench, http
+
+        async def main():
+            with await http.create_server(lambda req, res: res.end()).listen(0, "127.0.0.1") as server:
+                url = f"http://127.0.0.1:{server.address().port}"
+                for rate in 250, 500, 1000, 2000:
+                    result = await bench.run_async(url, rate=rate, requests=100, timeout=60_000)
+                    print(result.statuses)
+
+        node.run(main())
+        """,
+        env=preloading("slow_clock"),
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, "{200: 100}\n" * 4, "")
