@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from itertools import repeat
 
 from .. import _ipc, _native
 from .._native import EventEmitter
@@ -68,9 +69,12 @@ class BlockingLink:
             if self.descriptor < 0:
                 return
             try:
-                for part in payload[:-1]:
-                    _native.write_frame(self.descriptor, part, True)
-                _native.write_frame(self.descriptor, payload[-1], False)
+                if len(payload) == 1:
+                    _native.write_frame(self.descriptor, payload[0], False)
+                else:
+                    # No bytecode may run between the frames, since a signal's handler could raise.
+                    has_more = [True] * (len(payload) - 1) + [False]
+                    list(map(_native.write_frame, repeat(self.descriptor), payload, has_more))
             except ConnectionError:
                 pass
 

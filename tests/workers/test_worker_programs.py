@@ -148,3 +148,34 @@ def test_a_forked_copy_that_drops_the_pool_leaves_the_parents_workers(run_script
     """
     done = run_script(source, command=False)
     assert (done.stdout, done.stderr) == ("True\n", "")
+
+
+def test_a_signals_exception_leaves_no_message_half_sent(run_script):
+    result = run_script(
+        """
+        import os, signal, time
+        import pynodeloop as node
+        from pynodeloop import worker_threads
+        from pynodeloop.worker_threads import _in_process, _worker
+
+        _worker._choose_host = lambda: _in_process.ProcessHost
+        value = [bytes([index]) * 100_000 for index in range(100)]
+
+        def post_until_interrupted():
+            signal.signal(signal.SIGUSR1, signal.default_int_handler)
+            try:
+                while True:
+                    worker_threads.parent_port.post_message(value)
+            except KeyboardInterrupt:
+                worker_threads.parent_port.post_message("interrupted")
+
+        worker, messages = worker_threads.Worker(post_until_interrupted), []
+        # While we sleep, the worker waits for room in the middle of its next message.
+        worker.once("message", lambda: (time.sleep(0.2), os.kill(worker.thread_id, signal.SIGUSR1)))
+        worker.on("message", lambda message: messages.append(message == value or message))
+        node.run()
+        print(set(messages[:-1]), messages[-1])
+        """,
+        command=False,
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, "{True} interrupted\n", "")
