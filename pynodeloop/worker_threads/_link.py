@@ -8,10 +8,18 @@ import sys
 import threading
 from collections.abc import Callable
 from itertools import repeat
+from typing import Any
 
 from .. import _ipc, _native
 from .._native import EventEmitter
 from ._payload import MESSAGE, Payload, decode, kind_of
+
+
+def _send_parts(send: Callable[[Any, Any, bool], object], end: object, payload: Payload) -> None:
+    if len(payload) == 1:
+        send(end, payload[0], False)
+    else:  # with no bytecode between the frames, where a signal's handler could raise
+        list(map(send, repeat(end), payload, [True] * (len(payload) - 1) + [False]))
 
 
 class Link(_ipc.Channel):
@@ -33,12 +41,10 @@ class Link(_ipc.Channel):
     def post(self, payload: Payload) -> bool:
         """Send a payload without waiting. False if the other end has gone."""
         try:
-            for part in payload[:-1]:
-                self._native.send(part, True)
-            self._native.send(payload[-1], False)
+            _send_parts(_native.Channel.send, self._native, payload)
         except ConnectionError:
             return False
-        except BaseException:
+        except Exception:
             if len(payload) > 1:  # the next payload would be taken for the rest of this one
                 self._native.end()
             raise
@@ -69,12 +75,7 @@ class BlockingLink:
             if self.descriptor < 0:
                 return
             try:
-                if len(payload) == 1:
-                    _native.write_frame(self.descriptor, payload[0], False)
-                else:
-                    # No bytecode may run between the frames, since a signal's handler could raise.
-                    has_more = [True] * (len(payload) - 1) + [False]
-                    list(map(_native.write_frame, repeat(self.descriptor), payload, has_more))
+                _send_parts(_native.write_frame, self.descriptor, payload)
             except ConnectionError:
                 pass
 
