@@ -42,6 +42,11 @@ int pnl_raise(PyObject *error)
     return -1;
 }
 
+int pnl_raise_errno(int number, const char *syscall)
+{
+    return pnl_raise(pnl_os_error_new(number, syscall, NULL, NULL));
+}
+
 int pnl_raise_type(const char *argument, const char *expected, PyObject *value)
 {
     return pnl_raise(pnl_error_new(PyExc_TypeError, "ERR_INVALID_ARG_TYPE", "%s must be %s, not %s",

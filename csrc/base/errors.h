@@ -14,6 +14,9 @@ PyObject *pnl_os_error_new(int number, const char *syscall, PyObject *path, PyOb
 /* Raises `error`, whose reference it takes; NULL leaves the exception that is set. Returns -1. */
 int pnl_raise(PyObject *error);
 
+/* Raises pnl_os_error_new's error for a call that concerns no path. Returns -1. */
+int pnl_raise_errno(int number, const char *syscall);
+
 /* Raises "`argument` must be `expected`, not <the type of value>". Returns -1. */
 int pnl_raise_type(const char *argument, const char *expected, PyObject *value);
 

@@ -12,17 +12,12 @@
 /* Further turns within a visit spare a trip through the host, which is kept waiting no longer. */
 #define VISIT_LENGTH (PNL_MILLISECOND / 10)
 
-static int raise_errno(const char *call)
-{
-    return pnl_raise(pnl_os_error_new(errno, call, NULL, NULL));
-}
-
 static int join(pnl_loop *loop, PyObject *host)
 {
     pnl_guest *guest = &loop->guest;
     if (!guest->has_alarm) {
         if ((guest->alarm = pnl_alarm_open()) < 0)
-            return raise_errno("timerfd_create");
+            return pnl_raise_errno(errno, "timerfd_create");
         guest->has_alarm = true;
     }
     loop->used = true;
@@ -130,7 +125,8 @@ static int set_alarm(pnl_loop *loop)
         return 0;
     uint64_t wait = due > now ? due - now : due != 0;
     loop->guest.alarm_due = due;
-    return pnl_alarm_set(loop->guest.alarm, wait) < 0 ? raise_errno("timerfd_settime") : 0;
+    return pnl_alarm_set(loop->guest.alarm, wait) < 0 ? pnl_raise_errno(errno, "timerfd_settime")
+                                                      : 0;
 }
 
 static int take_turns(pnl_loop *loop)

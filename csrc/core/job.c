@@ -28,11 +28,6 @@ static void leave_loop(pnl_job *job)
     job->loop->alive--;
 }
 
-static int refuse_thread(int status)
-{
-    return pnl_raise(pnl_os_error_new(-status, "pthread_create", NULL, NULL));
-}
-
 int pnl_job_submit(pnl_job *job)
 {
     pnl_loop *loop = job->loop;
@@ -40,7 +35,7 @@ int pnl_job_submit(pnl_job *job)
     if (status == 0 && job->finished)
         pnl_defer(&loop->polled, &job->back, pnl_job_return);
     else if (status == 0 && (status = pnl_pool_queue(job)) < 0)
-        refuse_thread(status);
+        pnl_raise_errno(-status, "pthread_create");
     if (status < 0) {
         pnl_job_free(job);
         return -1;
@@ -71,7 +66,7 @@ void pnl_job_return(pnl_deferred *back)
         return;
     leave_loop(job);
     if (status < 0)
-        refuse_thread(status);
+        pnl_raise_errno(-status, "pthread_create");
     pnl_completion_finish(&job->completion, job->loop, status < 0 ? NULL : job->kind->result(job));
     pnl_job_free(job);
 }

@@ -63,7 +63,7 @@ static int open_uv(pnl_loop *loop)
             uv_loop_close(&loop->uv);
     }
     if (status < 0)
-        return pnl_raise(pnl_os_error_new(-status, "uv_loop_init", NULL, NULL));
+        return pnl_raise_errno(-status, "uv_loop_init");
     uv_timer_init(&loop->uv, &loop->alarm);
     loop->open = true;
     return 0;

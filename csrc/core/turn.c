@@ -6,21 +6,16 @@
 #define LONG_WAIT (100 * PNL_MILLISECOND)
 #define SPARES_AT_REST 256
 
-static bool has_queued_work(const pnl_loop *loop)
+bool pnl_loop_has_queued_work(const pnl_loop *loop)
 {
     return pnl_checkpoint_due(loop) || !pnl_list_empty(&loop->pending) ||
            !pnl_list_empty(&loop->polled) || !pnl_list_empty(&loop->closing) ||
            loop->guest.woken.count > 0;
 }
 
-bool pnl_loop_has_queued_work(const pnl_loop *loop)
-{
-    return has_queued_work(loop);
-}
-
 bool pnl_loop_has_work(const pnl_loop *loop)
 {
-    return loop->alive > 0 || has_queued_work(loop);
+    return loop->alive > 0 || pnl_loop_has_queued_work(loop);
 }
 
 /* Node's rule for staying alive. What asyncio has pending is for the Python layer to judge. */
@@ -65,7 +60,7 @@ void pnl_loop_run_queue(pnl_loop *loop, pnl_link *queue)
 static bool may_wait(pnl_loop *loop)
 {
     return !loop->stopping && loop->referenced_immediates == 0 && loop->ready.count == 0 &&
-           !should_stop(loop) && loop->halt == NULL && !has_queued_work(loop);
+           !should_stop(loop) && loop->halt == NULL && !pnl_loop_has_queued_work(loop);
 }
 
 /* libuv 1.44 can run a timer just before it polls; without the stop it would then wait for ever. */
@@ -115,7 +110,7 @@ static uv_run_mode set_alarm(pnl_loop *loop, int wait)
 static void wait_on_fake_clock(pnl_loop *loop)
 {
     pnl_timer *timer = pnl_timer_first(&loop->timers);
-    if (timer == NULL || has_queued_work(loop))
+    if (timer == NULL || pnl_loop_has_queued_work(loop))
         return;
     PyObject *name = loop->state->names._fake_wait, *due = PyLong_FromUnsignedLongLong(timer->due);
     if (pnl_discard(due ? PyObject_CallMethodOneArg((PyObject *)loop, name, due) : NULL) < 0)

@@ -161,7 +161,7 @@ static PyObject *take_seat(PyObject *Py_UNUSED(module), PyObject *args)
     if (fstat(descriptor, &status) == 0 && status.st_size == sizeof(seating))
         memory = mmap(NULL, sizeof(seating), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (memory == MAP_FAILED) {
-        pnl_raise(pnl_os_error_new(errno, "mmap", NULL, NULL));
+        pnl_raise_errno(errno, "mmap");
         return NULL;
     }
     table = memory;
@@ -179,7 +179,7 @@ static PyObject *new_table(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(igno
     int descriptor = pnl_shared_file("pynodeloop-cluster", sizeof(seating));
     PyObject *number = descriptor >= 0 ? PyLong_FromLong(descriptor) : NULL;
     if (descriptor < 0)
-        pnl_raise(pnl_os_error_new(errno, "memfd_create", NULL, NULL));
+        pnl_raise_errno(errno, "memfd_create");
     else if (number == NULL)
         close(descriptor);
     return number;
@@ -194,7 +194,7 @@ static PyObject *clear_seat(PyObject *Py_UNUSED(module), PyObject *args)
     off_t place = (off_t)(offsetof(seating, seats) + (size_t)index * sizeof(empty));
     if (index < 0 || index >= SEATS || pwrite(descriptor, empty, sizeof(empty), place) >= 0)
         Py_RETURN_NONE;
-    pnl_raise(pnl_os_error_new(errno, "pwrite", NULL, NULL));
+    pnl_raise_errno(errno, "pwrite");
     return NULL;
 }
 

@@ -233,13 +233,13 @@ static void rescue(pnl_deferred *work)
 static pnl_wire *open_copy(pnl_loop *loop, int descriptor)
 {
     if (uv_guess_handle(descriptor) != UV_NAMED_PIPE) {
-        pnl_raise(pnl_os_error_new(ENOTSOCK, "open", NULL, NULL));
+        pnl_raise_errno(ENOTSOCK, "open");
         return NULL;
     }
     int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
     if (copy >= 0)
         return pnl_wire_open(loop, copy, false, NULL);
-    pnl_raise(pnl_os_error_new(errno, "open", NULL, NULL));
+    pnl_raise_errno(errno, "open");
     return NULL;
 }
 

@@ -35,7 +35,7 @@ static int transfer_or_raise(int descriptor, short direction, struct iovec *part
     int error = transfer(descriptor, direction, parts, count);
     PyEval_RestoreThread(thread);
     const char *call = direction == POLLIN ? "read" : "write";
-    return error ? pnl_raise(pnl_os_error_new(error, call, NULL, NULL)) : 0;
+    return error ? pnl_raise_errno(error, call) : 0;
 }
 
 static PyObject *write_frame(PyObject *Py_UNUSED(module), PyObject *args)
@@ -61,7 +61,7 @@ static PyObject *read_frame(PyObject *Py_UNUSED(module), PyObject *argument)
     pnl_frame_head head = {0};
     const char *input = bytes;
     if (pnl_frame_head_read(&head, &input, bytes + sizeof(bytes)) != PNL_FRAME_OK) {
-        pnl_raise(pnl_os_error_new(EPROTO, "read", NULL, NULL));
+        pnl_raise_errno(EPROTO, "read");
         return NULL;
     }
     PyObject *payload = pnl_payload_new(&head);
@@ -69,8 +69,7 @@ static PyObject *read_frame(PyObject *Py_UNUSED(module), PyObject *argument)
         return NULL;
     struct iovec part = {pnl_octets_data(payload), head.size};
     if (transfer_or_raise(descriptor, POLLIN, &part, 1) < 0 ||
-        (!pnl_payload_is_sound(payload) &&
-         pnl_raise(pnl_os_error_new(EPROTO, "read", NULL, NULL)) < 0)) {
+        (!pnl_payload_is_sound(payload) && pnl_raise_errno(EPROTO, "read") < 0)) {
         Py_DECREF(payload);
         return NULL;
     }

@@ -48,7 +48,7 @@ static PyObject *channel_send(pnl_channel *self, PyObject *args)
         return NULL;
     if (pnl_wire_is_open(output))
         return PyLong_FromSize_t(pnl_channel_unsent(self));
-    pnl_raise(pnl_os_error_new(output->error ? output->error : EPIPE, "write", NULL, NULL));
+    pnl_raise_errno(output->error ? output->error : EPIPE, "write");
     return NULL;
 }
 

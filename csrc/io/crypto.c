@@ -97,12 +97,12 @@ static PyObject *cached_digest(PyObject *cache, PyObject *name, const char *argu
         return NULL;
     }
     capsule = PyCapsule_New(digest, NULL, free_digest);
+    /* An entry is never replaced, since another thread may be borrowing it. */
     if (capsule == NULL)
         EVP_MD_free(digest);
     else if (PyUnicode_CheckExact(name) && PyDict_GET_SIZE(cache) < MAX_CACHED_DIGESTS &&
              PyDict_SetDefault(cache, name, capsule) == NULL)
-        Py_CLEAR(
-            capsule); /* an entry is never replaced, since another thread may be borrowing it */
+        Py_CLEAR(capsule);
     return capsule;
 }
 

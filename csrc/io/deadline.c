@@ -116,7 +116,7 @@ static PyObject *guard_sigterm(PyObject *Py_UNUSED(module), PyObject *args)
     action.sa_flags |= SA_SIGINFO;
     if (sigaction(SIGTERM, &action, NULL) == 0)
         Py_RETURN_NONE;
-    pnl_raise(pnl_os_error_new(errno, "sigaction", NULL, NULL));
+    pnl_raise_errno(errno, "sigaction");
     return NULL;
 }
 
@@ -144,7 +144,7 @@ static PyObject *set_exit_deadline(PyObject *Py_UNUSED(module), PyObject *args)
         return PyErr_NoMemory();
     *copy = asked;
     if (pnl_start_detached(keep_deadline, copy) < 0) {
-        pnl_raise(pnl_os_error_new(errno, "pthread_create", NULL, NULL));
+        pnl_raise_errno(errno, "pthread_create");
         free(copy);
         return NULL;
     }

@@ -27,7 +27,7 @@ static void finish(pnl_deferred *work)
         pnl_handle_set_active(handle, false);
         if (self->status < 0) {
             pnl_handle_close(handle);
-            pnl_raise(pnl_os_error_new(-self->status, "connect", NULL, NULL));
+            pnl_raise_errno(-self->status, "connect");
         }
         pnl_completion_finish(&self->completion, handle->loop,
                               self->status < 0 ? NULL : Py_NewRef(handle));
@@ -55,7 +55,7 @@ static pnl_wire *open_wire(pnl_loop *loop, int family, PyObject *origin)
     int descriptor = pnl_stream_socket(family);
     if (descriptor >= 0)
         return pnl_wire_open(loop, descriptor, true, origin);
-    pnl_raise(pnl_os_error_new(errno, "connect", NULL, NULL));
+    pnl_raise_errno(errno, "connect");
     return NULL;
 }
 

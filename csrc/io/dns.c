@@ -49,7 +49,7 @@ static PyObject *describe(pnl_state *state, const struct addrinfo *entry)
     char text[NI_MAXHOST];
     if (getnameinfo(entry->ai_addr, entry->ai_addrlen, text, sizeof(text), NULL, 0,
                     NI_NUMERICHOST)) {
-        pnl_raise(pnl_os_error_new(EAFNOSUPPORT, "getaddrinfo", NULL, NULL));
+        pnl_raise_errno(EAFNOSUPPORT, "getaddrinfo");
         return NULL;
     }
     return PyObject_CallFunction((PyObject *)state->types.LookupAddress, "((si))", text,

@@ -8,9 +8,8 @@
 
 #define LARGEST_PACKET 16384
 #define MOST_DESCRIPTORS 8
-#define PACKETS_IN_A_TURN                                                                          \
-    1024 /* more than the socket holds, but a worker may refill it for ever                        \
-          */
+/* More than the socket holds, but a worker may refill it for ever. */
+#define PACKETS_IN_A_TURN 1024
 
 typedef union {
     struct cmsghdr aligned;
@@ -25,9 +24,9 @@ typedef struct {
     int descriptor;
 } line;
 
-static void *raise_errno(int error, const char *call)
+static void *fail(int error, const char *call)
 {
-    pnl_raise(pnl_os_error_new(error, call, NULL, NULL));
+    pnl_raise_errno(error, call);
     return NULL;
 }
 
@@ -88,7 +87,7 @@ static PyObject *line_open(PyObject *module, PyObject *args)
         return (PyObject *)self;
     pnl_handle_close(&self->handle);
     Py_DECREF(self);
-    return status == 0 ? NULL : raise_errno(-status, "open");
+    return status == 0 ? NULL : fail(-status, "open");
 }
 
 static PyObject *line_send(line *self, PyObject *args)
@@ -99,13 +98,13 @@ static PyObject *line_send(line *self, PyObject *args)
     int descriptors[MOST_DESCRIPTORS];
     Py_ssize_t count = PyTuple_GET_SIZE(sockets);
     if (count > MOST_DESCRIPTORS || PyBytes_GET_SIZE(payload) > LARGEST_PACKET)
-        return raise_errno(EMSGSIZE, "sendmsg");
+        return fail(EMSGSIZE, "sendmsg");
     for (Py_ssize_t i = 0; i < count; i++) {
         if ((descriptors[i] = PyObject_AsFileDescriptor(PyTuple_GET_ITEM(sockets, i))) < 0)
             return NULL;
     }
     if (!self->handle.open)
-        return raise_errno(EPIPE, "sendmsg");
+        return fail(EPIPE, "sendmsg");
     if (pnl_loop_check(self->handle.loop) < 0)
         return NULL;
     struct iovec content = {PyBytes_AS_STRING(payload), (size_t)PyBytes_GET_SIZE(payload)};
@@ -121,7 +120,7 @@ static PyObject *line_send(line *self, PyObject *args)
         memcpy(control.space + CMSG_LEN(0), descriptors, size);
     }
     if (sendmsg(self->descriptor, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
-        return raise_errno(errno, "sendmsg");
+        return fail(errno, "sendmsg");
     Py_RETURN_NONE;
 }
 
@@ -143,8 +142,8 @@ static PyObject *unpack(struct msghdr *message, Py_ssize_t size)
         count = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
         memcpy(descriptors, CMSG_DATA(header), count * sizeof(int));
     }
-    PyObject *numbers = message->msg_flags & MSG_CTRUNC ? raise_errno(EMFILE, "recvmsg")
-                                                        : PyTuple_New((Py_ssize_t)count);
+    PyObject *numbers =
+        message->msg_flags & MSG_CTRUNC ? fail(EMFILE, "recvmsg") : PyTuple_New((Py_ssize_t)count);
     for (size_t i = 0; numbers != NULL && i < count; i++) {
         PyObject *number = PyLong_FromLong(descriptors[i]);
         if (number == NULL)
@@ -178,7 +177,7 @@ static PyObject *line_receive(PyObject *Py_UNUSED(module), PyObject *socket)
         if (size > 0)
             return unpack(&message, size);
         if (error != EINTR)
-            return raise_errno(error, "recvmsg");
+            return fail(error, "recvmsg");
     }
     return NULL;
 }

@@ -165,7 +165,7 @@ PyObject *pnl_listener_open(pnl_service *service, PyObject *socket)
         return (PyObject *)self;
     pnl_handle_close(&self->handle);
     Py_DECREF(self);
-    pnl_raise(pnl_os_error_new(-status, "listen", NULL, NULL));
+    pnl_raise_errno(-status, "listen");
     return NULL;
 }
 

@@ -66,7 +66,7 @@ static int ring_in(pnl_load *self, uint64_t nanoseconds)
 {
     if (pnl_alarm_set(self->clock, nanoseconds) == 0)
         return 0;
-    return pnl_raise(pnl_os_error_new(errno, "timerfd_settime", NULL, NULL));
+    return pnl_raise_errno(errno, "timerfd_settime");
 }
 
 /* An alarm that is too early is left alone, so that a request costs no call to set it. */
@@ -117,7 +117,7 @@ static int expire_requests(pnl_load *self, uint64_t now)
         if (now < lane->started + self->timeout)
             break;
         if (self->connections == 0)
-            return pnl_raise(pnl_os_error_new(ETIMEDOUT, "connect", NULL, NULL));
+            return pnl_raise_errno(ETIMEDOUT, "connect");
         pnl_tally_add(self->tally, lane->due - self->began, now - self->began, PNL_TALLY_TIMED_OUT);
         self->in_flight--;
         pnl_load_lane_drop(lane);
@@ -166,13 +166,13 @@ static const pnl_handle_kind kind = {"Load", on_closing, on_closed};
 static int open_clock(pnl_load *self)
 {
     if ((self->clock = pnl_alarm_open()) < 0)
-        return pnl_raise(pnl_os_error_new(errno, "timerfd_create", NULL, NULL));
+        return pnl_raise_errno(errno, "timerfd_create");
     int status = pnl_handle_open_poll(&self->handle, &kind, &self->uv, self->clock);
     if (status == 0) {
         pnl_handle_set_active(&self->handle, true);
         status = uv_poll_start(&self->uv, UV_READABLE, on_alarm);
     }
-    return status < 0 ? pnl_raise(pnl_os_error_new(-status, "poll", NULL, NULL)) : 0;
+    return status < 0 ? pnl_raise_errno(-status, "poll") : 0;
 }
 
 /* For "O&": a positive number, where infinity stands for no limit. */
@@ -202,8 +202,8 @@ static int configure(pnl_load *self, PyObject *args)
     self->request = Py_NewRef(request);
     self->period = rate > 0 ? Py_MIN(SECOND / rate, (double)FOREVER) : 0;
     self->terms = (pnl_exchange_terms){
-        .method =
-            is_head ? PNL_HTTP_HEAD : PNL_HTTP_GET, /* no other frames a response its own way */
+        /* No other method frames a response its own way. */
+        .method = is_head ? PNL_HTTP_HEAD : PNL_HTTP_GET,
         .max_header_size = MAX_HEAD_SIZE,
         .idle_limit = keep_alive ? 3600 * SECOND : 0,
     };

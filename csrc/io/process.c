@@ -74,7 +74,7 @@ static const pnl_handle_kind kind = {"ChildProcess", on_closing, on_closed};
 static int watch(process *self, pid_t pid, PyObject *on_exit)
 {
     if (pnl_child_watch(&self->child, pid) < 0)
-        return pnl_raise(pnl_os_error_new(errno, "spawn", NULL, NULL));
+        return pnl_raise_errno(errno, "spawn");
     int status = uv_poll_init(&self->handle.loop->uv, &self->uv, self->child.descriptor);
     if (status == 0) {
         self->on_exit = Py_NewRef(on_exit);
@@ -89,7 +89,7 @@ static int watch(process *self, pid_t pid, PyObject *on_exit)
         pnl_handle_close(&self->handle);
     else
         pnl_child_release(&self->child, false);
-    return status < 0 ? pnl_raise(pnl_os_error_new(-status, "spawn", NULL, NULL)) : -1;
+    return status < 0 ? pnl_raise_errno(-status, "spawn") : -1;
 }
 
 /* Pointers into a tuple of bytes, and then NULL. */
@@ -155,7 +155,7 @@ static int start(process *self, pnl_launch *launch, PyObject *on_exit)
     pid_t pid = pnl_launch_run(launch, &failure);
     PyEval_RestoreThread(thread);
     if (pid < 0)
-        return pnl_raise(pnl_os_error_new(failure.error, failure.call, NULL, NULL));
+        return pnl_raise_errno(failure.error, failure.call);
     return watch(self, pid, on_exit);
 }
 
@@ -199,7 +199,7 @@ static PyObject *process_kill(process *self, PyObject *argument)
         Py_RETURN_TRUE;
     if (!self->handle.open || errno == ESRCH)
         Py_RETURN_FALSE;
-    pnl_raise(pnl_os_error_new(errno, "kill", NULL, NULL));
+    pnl_raise_errno(errno, "kill");
     return NULL;
 }
 

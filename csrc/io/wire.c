@@ -251,7 +251,7 @@ static int move_past_stdio(int descriptor)
 {
     int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), error = errno;
     close(descriptor);
-    return copy >= 0 ? copy : pnl_raise(pnl_os_error_new(error, "open", NULL, NULL));
+    return copy >= 0 ? copy : pnl_raise_errno(error, "open");
 }
 
 pnl_wire *pnl_wire_open(pnl_loop *loop, int descriptor, bool is_tcp, PyObject *origin)
@@ -278,7 +278,7 @@ pnl_wire *pnl_wire_open(pnl_loop *loop, int descriptor, bool is_tcp, PyObject *o
     close(descriptor);
     pnl_handle_close(&wire->handle);
     Py_DECREF(wire);
-    pnl_raise(pnl_os_error_new(-status, "open", NULL, NULL));
+    pnl_raise_errno(-status, "open");
     return NULL;
 }
 

@@ -7,10 +7,9 @@
 #include "proto/http_syntax.h"
 
 #define PNL_HTTP_DECIMAL_MAX 20
-#define PNL_HTTP_HEX_MAX 16
 #define PNL_HTTP_DATE_SIZE 29
 
-/* Each writes only the digits, at most PNL_HTTP_*_MAX of them, and returns their count. */
+/* Each writes only the digits, at most PNL_HTTP_DECIMAL_MAX of them, and returns their count. */
 size_t pnl_http_decimal_format(char *out, uint64_t value);
 size_t pnl_http_hex_format(char *out, uint64_t value);
 

@@ -1,4 +1,4 @@
-/* Preloaded so that time passes between any two looks at a clock, as when a thread loses its CPU. */
+/* Preloaded so that time passes between two looks at a clock, as when a thread loses its CPU. */
 #define _GNU_SOURCE
 #include <sys/syscall.h>
 #include <time.h>

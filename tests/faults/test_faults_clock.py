@@ -56,7 +56,8 @@ def test_a_load_test_goes_on_when_a_request_falls_due_while_its_alarm_is_set(
         from pynodeloop import bench, http
 
         async def main():
-            with await http.create_server(lambda req, res: res.end()).listen(0, "127.0.0.1") as server:
+            with http.create_server(lambda req, res: res.end()) as server:
+                await server.listen(0, "127.0.0.1")
                 url = f"http://127.0.0.1:{server.address().port}"
                 for rate in 250, 500, 1000, 2000:
                     result = await bench.run_async(url, rate=rate, requests=100, timeout=60_000)

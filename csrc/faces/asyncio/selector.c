@@ -326,7 +326,7 @@ int pnl_aio_selector_open(pnl_aio_loop *loop)
     loop->polls = status == 0;
     if (status < 0 || (status = pnl_poll_set_add_bell(&loop->set)) < 0 ||
         (status = pnl_poll_set_start(&loop->set, on_ready)) < 0)
-        return pnl_raise(pnl_os_error_new(-status, "epoll_create", NULL, NULL));
+        return pnl_raise_errno(-status, "epoll_create");
     loop->core.wait_alone = PNL_LINUX ? wait_alone : NULL;
     return 0;
 }

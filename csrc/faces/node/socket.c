@@ -28,7 +28,7 @@ static int socket_read(pnl_stream *stream, Py_ssize_t Py_UNUSED(size))
 
 static int refuse_unconnected(void)
 {
-    return pnl_raise(pnl_os_error_new(ENOTCONN, "write", NULL, NULL));
+    return pnl_raise_errno(ENOTCONN, "write");
 }
 
 /* A watcher does not wait for a handshake that its wire's reader may have given up on. */
@@ -306,7 +306,7 @@ static int apply_option(pnl_socket *self, int level, int option, int value)
 {
     if (setsockopt(pnl_wire_descriptor(self->wire), level, option, &value, sizeof(value)) == 0)
         return 0;
-    return pnl_raise(pnl_os_error_new(errno, "setsockopt", NULL, NULL));
+    return pnl_raise_errno(errno, "setsockopt");
 }
 
 int pnl_socket_apply_options(pnl_socket *self)

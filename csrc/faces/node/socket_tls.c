@@ -21,7 +21,7 @@ static PyObject *start_tls(pnl_socket *self, PyObject *settings)
     if (pnl_loop_check(self->stream.loop) < 0)
         return NULL;
     if (self->wire == NULL) {
-        pnl_raise(pnl_os_error_new(ENOTCONN, "start_tls", NULL, NULL));
+        pnl_raise_errno(ENOTCONN, "start_tls");
         return NULL;
     }
     return pnl_wire_start_tls(self->wire, settings) < 0 ? NULL : Py_NewRef(Py_None);

@@ -16,7 +16,7 @@ static int check_unconnected(pnl_socket *self)
         return -1;
     if (self->wire == NULL && !self->stream.destroyed)
         return 0;
-    return pnl_raise(pnl_os_error_new(self->wire ? EISCONN : EBADF, "connect", NULL, NULL));
+    return pnl_raise_errno(self->wire ? EISCONN : EBADF, "connect");
 }
 
 static PyObject *socket_attach(pnl_socket *self, PyObject *object)
@@ -44,7 +44,7 @@ static PyObject *socket_open(pnl_socket *self, PyObject *args)
     bool polls = type == UV_TCP || type == UV_NAMED_PIPE;
     int copy = polls ? fcntl(descriptor, F_DUPFD_CLOEXEC, 3) : -1;
     if (copy < 0) {
-        pnl_raise(pnl_os_error_new(polls ? errno : ENOTSOCK, "open", NULL, NULL));
+        pnl_raise_errno(polls ? errno : ENOTSOCK, "open");
         return NULL;
     }
     pnl_wire *wire = pnl_wire_open(self->stream.loop, copy, type == UV_TCP, NULL);
@@ -188,7 +188,7 @@ static PyObject *socket_begin_connecting(pnl_socket *self, PyObject *dialer)
     if (check_unconnected(self) < 0)
         return NULL;
     if (self->dialer != NULL) {
-        pnl_raise(pnl_os_error_new(EALREADY, "connect", NULL, NULL));
+        pnl_raise_errno(EALREADY, "connect");
         return NULL;
     }
     self->dialer = Py_NewRef(dialer);
@@ -207,7 +207,7 @@ static PyObject *socket_release(pnl_socket *self, PyObject *Py_UNUSED(ignored))
     int open = has_wire(self);
     if (open <= 0 || self->wire->reader.owner != (PyObject *)self || self->dialer != NULL) {
         if (open >= 0)
-            pnl_raise(pnl_os_error_new(ENOTCONN, "start_tls", NULL, NULL));
+            pnl_raise_errno(ENOTCONN, "start_tls");
         return NULL;
     }
     pnl_socket_hand_over(self, NULL, NULL);

@@ -16,7 +16,7 @@ static int check_socket(pnl_socket *socket)
     if (socket->wire != NULL && !socket->wire->released && socket->dialer == NULL &&
         socket->wire->reader.owner == (PyObject *)socket)
         return 0;
-    return pnl_raise(pnl_os_error_new(ENOTCONN, "upgrade", NULL, NULL));
+    return pnl_raise_errno(ENOTCONN, "upgrade");
 }
 
 static PyObject *framer_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
