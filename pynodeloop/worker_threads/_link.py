@@ -77,7 +77,7 @@ class BlockingLink:
             try:
                 _send_parts(_native.write_frame, self.descriptor, payload)
             except ConnectionError:
-                pass
+                return
 
     def receive(self) -> Payload | None:
         """Wait for a payload. None once the parent has closed its end."""

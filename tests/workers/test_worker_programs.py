@@ -179,3 +179,34 @@ def test_a_signals_exception_leaves_no_message_half_sent(run_script):
         command=False,
     )
     assert (result.returncode, result.stdout, result.stderr) == (0, "{True} interrupted\n", "")
+
+
+def test_an_interrupt_while_posting_to_a_worker_does_not_end_it(run_script):
+    result = run_script(
+        """
+        import signal
+        import pynodeloop as node
+        from pynodeloop import worker_threads
+
+        def answer_the_last():
+            port = worker_threads.parent_port
+            port.on("message", lambda value: value or (port.post_message("heard"), port.close()))
+
+        worker = worker_threads.Worker(answer_the_last).on("message", print)
+        value = [bytes([index]) * 100_000 for index in range(50)]
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        for _ in range(3):
+            try:
+                signal.setitimer(signal.ITIMER_PROF, 0.001)
+                for _ in range(10):
+                    worker.post_message(value)
+                while True:
+                    pass
+            except KeyboardInterrupt:
+                pass
+        worker.post_message(None)
+        node.run()
+        """,
+        command=False,
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, "heard\n", "")
