@@ -104,7 +104,7 @@ static bool read_cached(pnl_fs_job *job)
 static PyObject *transfer_result(pnl_fs_job *job, PyTypeObject *type, PyObject *buffer)
 {
     PyObject *count = PyLong_FromSize_t(job->done);
-    PyObject *result = count ? PyStructSequence_New(type) : NULL;
+    PyObject *result = count ? pnl_record_new(type) : NULL;
     if (result == NULL) {
         Py_XDECREF(count);
         return NULL;

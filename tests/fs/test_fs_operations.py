@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import threading
+import weakref
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -384,3 +385,18 @@ async def test_operations_leak_nothing(scheduling):
     await work()
     before = await work()
     assert await work() - before < 100
+
+
+def test_a_read_result_in_a_cycle_with_its_buffer_is_collected():
+    class Page(bytearray):
+        pass
+
+    async def main():
+        async with await fs.open(__file__) as file:
+            page = Page(8)
+            page.last_read = await file.read(page)
+            return weakref.ref(page)
+
+    page = node.run(main())
+    gc.collect()
+    assert page() is None
