@@ -79,11 +79,11 @@ static PyObject *get_datetime(PyObject *self, void *offset)
     const uv_timespec_t *time = time_at(self, offset);
     PyObject *module = PyImport_ImportModule("datetime");
     PyObject *type = module ? PyObject_GetAttrString(module, "datetime") : NULL;
-    PyObject *result = type
-                           ? PyObject_CallMethod(type, "fromtimestamp", "dN",
-                                                 (double)time->tv_sec + (double)time->tv_nsec / 1e9,
-                                                 PyObject_GetAttrString(module, "UTC"))
-                           : NULL;
+    PyObject *zone = type ? PyObject_GetAttrString(module, "UTC") : NULL;
+    double seconds = (double)time->tv_sec + (double)time->tv_nsec / 1e9;
+    PyObject *result =
+        zone ? PyObject_CallMethod(type, "fromtimestamp", "dO", seconds, zone) : NULL;
+    Py_XDECREF(zone);
     Py_XDECREF(type);
     Py_XDECREF(module);
     return result;

@@ -389,7 +389,9 @@ void pnl_http_release(connection *self, bool wants_body)
 
 void pnl_http_give_up(connection *self)
 {
+    PyObject *raised = PyErr_GetRaisedException(); /* a failure of the last write would clear it */
     pnl_http_cut(self);
+    PyErr_SetRaisedException(raised);
     pnl_report(loop_of(self));
 }
 

@@ -46,8 +46,11 @@ static int tell_drained(pnl_loop *Py_UNUSED(loop), PyObject *server, PyObject *s
 
 static int tell_handshake_failure(pnl_loop *Py_UNUSED(loop), PyObject *server, PyObject *wire)
 {
-    return pnl_discard(PyObject_CallMethod(server, "_handshake_failed", "NO",
-                                           pnl_wire_error((pnl_wire *)wire), wire));
+    PyObject *error = pnl_wire_error((pnl_wire *)wire);
+    PyObject *result =
+        error ? PyObject_CallMethod(server, "_handshake_failed", "OO", error, wire) : NULL;
+    Py_XDECREF(error);
+    return pnl_discard(result);
 }
 
 void pnl_service_release(pnl_wire *wire)

@@ -323,3 +323,18 @@ def test_a_listener_may_do_anything_at_any_point(credentials, ca, point, deed):
     else:
         assert all(each.closed for each in sockets)
     assert reached == [point]
+
+
+def test_an_interrupt_while_a_handshakes_error_is_made_ends_the_run(loop, credentials, monkeypatch):
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pynodeloop.tls._errors.protocol_error", interrupt)
+    server = tls.create_server(**credentials()).listen(0)
+    with socket.create_connection(("127.0.0.1", server.address().port)) as client:
+        client.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        with pytest.raises(KeyboardInterrupt):
+            loop.run_until_idle()
+    server.close()
+    loop.run_until_idle()

@@ -100,8 +100,9 @@ static PyObject *join(PyObject *const *chunks, Py_ssize_t count)
     if (count == 1)
         return pnl_chunk_encode(chunks[0], NULL);
     PyObject *nothing = PyBytes_FromStringAndSize(NULL, 0);
-    PyObject *joined =
-        nothing ? PyObject_CallMethod(nothing, "join", "(N)", pnl_tuple_from(chunks, count)) : NULL;
+    PyObject *parts = nothing ? pnl_tuple_from(chunks, count) : NULL;
+    PyObject *joined = parts ? PyObject_CallMethod(nothing, "join", "(O)", parts) : NULL;
+    Py_XDECREF(parts);
     Py_XDECREF(nothing);
     return joined;
 }

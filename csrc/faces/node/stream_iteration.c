@@ -247,11 +247,14 @@ static void iterator_finalize(iterator *self)
         Py_IsFinalizing())
         return;
     PyObject *raised = PyErr_GetRaisedException();
-    int status = pthread_equal(stream->loop->owner, pthread_self())
-                     ? leave(self->watch)
-                     : pnl_discard(PyObject_CallMethod(
-                           (PyObject *)stream->loop, "call_soon_threadsafe", "N",
-                           PyCFunction_New(&definition, (PyObject *)self->watch)));
+    int status = -1;
+    PyObject *callback = NULL;
+    if (pthread_equal(stream->loop->owner, pthread_self()))
+        status = leave(self->watch);
+    else if ((callback = PyCFunction_New(&definition, (PyObject *)self->watch)) != NULL)
+        status = pnl_discard(
+            PyObject_CallMethod((PyObject *)stream->loop, "call_soon_threadsafe", "(O)", callback));
+    Py_XDECREF(callback);
     if (status < 0)
         PyErr_WriteUnraisable((PyObject *)self);
     PyErr_SetRaisedException(raised);
