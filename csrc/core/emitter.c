@@ -60,9 +60,10 @@ static PyObject *list_to_change(pnl_emitter *emitter, PyObject *event)
             return NULL;
         Py_XSETREF(emitter->events, events);
     }
-    PyObject *old = Py_XNewRef(pnl_listeners_of(emitter, event));
-    if (old == NULL ? PyErr_Occurred() != NULL : Py_REFCNT(old) == 2)
-        return old;
+    PyObject *old = pnl_listeners_of(emitter, event);
+    if (old == NULL ? PyErr_Occurred() != NULL : pnl_is_unique(old))
+        return Py_XNewRef(old);
+    Py_XINCREF(old);
     PyObject *list = old ? PySequence_List(old) : PyList_New(0);
     if (list != NULL && PyDict_SetItem(emitter->events, event, list) < 0)
         Py_CLEAR(list);

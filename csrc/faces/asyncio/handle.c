@@ -178,6 +178,18 @@ int pnl_aio_handle_queue_now(pnl_aio_loop *loop, PyObject *handle)
                            : 0;
 }
 
+void pnl_aio_handle_hand_over(pnl_aio_loop *loop, pnl_aio_handle *self)
+{
+    if (!loop->core.open) {
+        pnl_aio_handle_release(self);
+    } else if (pnl_aio_handle_queue_now(loop, (PyObject *)self) == 0) {
+        Py_DECREF(self);
+    } else {
+        pnl_halt(&loop->core);
+        pnl_aio_handle_release(self);
+    }
+}
+
 PyObject *pnl_aio_handle_cancel(pnl_aio_handle *self, PyObject *Py_UNUSED(ignored))
 {
     PNL_LOCK_OBJECT(self); /* as Python does to read the slots */

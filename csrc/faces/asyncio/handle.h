@@ -34,6 +34,8 @@ static inline int pnl_aio_handle_queue(pnl_aio_loop *loop, PyObject *handle)
     return pnl_aio_handle_queue_now(loop, handle);
 }
 
+/* As pnl_aio_handle_queue_now, but takes the loop's reference, and halts the loop on failure. */
+void pnl_aio_handle_hand_over(pnl_aio_loop *loop, pnl_aio_handle *handle);
 /* Drops the loop's reference. */
 void pnl_aio_handle_release(pnl_aio_handle *handle);
 

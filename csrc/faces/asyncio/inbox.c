@@ -34,14 +34,8 @@ static void empty(pnl_aio_loop *loop, bool closes)
     inbox->filled = false;
     inbox->closed |= closes;
     PyMutex_Unlock(&inbox->lock);
-    for (PyObject *handle; pnl_ring_shift(&handles, &handle, sizeof(handle));) {
-        if (!loop->core.open)
-            pnl_aio_handle_release((pnl_aio_handle *)handle);
-        else if (pnl_aio_handle_queue_now(loop, handle) < 0)
-            pnl_halt(&loop->core);
-        else
-            Py_DECREF(handle);
-    }
+    for (PyObject *handle; pnl_ring_shift(&handles, &handle, sizeof(handle));)
+        pnl_aio_handle_hand_over(loop, (pnl_aio_handle *)handle);
     pnl_ring_free(&handles);
 }
 

@@ -245,7 +245,7 @@ static void dispatch(pnl_aio_loop *loop, int descriptor, uint32_t events)
         pnl_aio_handle *handle = (pnl_aio_handle *)watch->waiters[side];
         if (!is_handle(loop, (PyObject *)handle) || handle->cancelled == Py_True)
             futures[side] = exchange(loop, descriptor, side, NULL);
-        else if (pnl_aio_handle_queue(loop, (PyObject *)handle) < 0)
+        else if (pnl_aio_handle_queue_now(loop, (PyObject *)handle) < 0)
             pnl_halt(&loop->core);
     }
     if (disarmed ? is_watched(watch) : futures[READER] || futures[WRITER])
@@ -261,6 +261,7 @@ static void dispatch(pnl_aio_loop *loop, int descriptor, uint32_t events)
 
 static void dispatch_all(pnl_aio_loop *loop, const pnl_poll_event *events, int count)
 {
+    /* Only here: waiting for the inbox's lock lets other threads change the watches. */
     pnl_aio_inbox_collect(loop);
     for (int i = 0; i < count; i++) {
         if (events[i].data.fd == PNL_POLL_BELL)

@@ -30,12 +30,8 @@ void pnl_aio_timers_queue_due(pnl_aio_loop *loop)
     for (timer_handle *self; pnl_ring_shift(&loop->due, &self, sizeof(self));) {
         loop->timer_count--;
         Py_XSETREF(self->scheduled, Py_NewRef(Py_False));
-        if (!loop->core.open)
-            pnl_aio_handle_release(&self->handle);
-        else if (pnl_aio_handle_queue(loop, (PyObject *)self) < 0)
-            pnl_halt(&loop->core);
-        else
-            Py_DECREF(self);
+        pnl_aio_inbox_collect(loop);
+        pnl_aio_handle_hand_over(loop, &self->handle);
     }
 }
 
