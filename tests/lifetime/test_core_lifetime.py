@@ -9,7 +9,7 @@ import sys
 import weakref
 
 import pytest
-from sanitizers import SANITIZED, collect_all
+from sanitizers import FREE_THREADED, SANITIZED, collect_all
 
 import pynodeloop as node
 from pynodeloop import Promise, process, threadpool
@@ -124,7 +124,8 @@ def test_memory_and_reference_counts_stay_flat(work, batches):
     run_batches(batches)
     counts_after, blocks_after = measure(token)
     assert counts_after == counts
-    assert blocks_after - blocks < BATCH
+    # Without a GIL, a block that a pool thread made still counts until that thread next runs.
+    assert blocks_after - blocks < BATCH * (3 if FREE_THREADED and work is jobs else 1)
     assert abs(sys.getrefcount(None) - nones) < BATCH
     assert SANITIZED or resident_bytes() - resident < 8 * 2**20
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from asgi_support import Program, on_loop
 from raw_http import MIB, Client, post, request, until
+from sanitizers import FREE_THREADED
 from weighing import descriptors_of, memory_of
 
 pytestmark = pytest.mark.measures_memory
@@ -142,4 +143,5 @@ async def test_many_aborted_requests(server):
     await abort(10)
     before = server.resident()
     await abort(1000)
-    assert server.resident() - before < 2 * MIB
+    # A free-threaded Python's allocator gives pages back later.
+    assert server.resident() - before < (4 if FREE_THREADED else 2) * MIB

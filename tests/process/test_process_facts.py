@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import mmap
 import os
 import socket
 import subprocess
@@ -11,7 +12,6 @@ import time
 
 import pytest
 from programs import outcome
-from sanitizers import FREE_THREADED
 
 import pynodeloop as node
 from pynodeloop import net, process, threadpool
@@ -92,11 +92,11 @@ def test_cpu_usage():
 @pytest.mark.measures_memory
 def test_memory_usage():
     before = process.memory_usage()
-    block = b"x" * 2**26
+    block = mmap.mmap(-1, 2**26, mmap.MAP_PRIVATE)  # an allocator might reuse what it holds
+    block[:: mmap.PAGESIZE] = b"x" * (len(block) // mmap.PAGESIZE)
     after = process.memory_usage()
     assert after.heap_used <= after.rss <= after.peak_rss
-    # A free-threaded Python's allocator has reserved its address space in advance.
-    for field in "rss", "heap_used", *([] if FREE_THREADED else ["heap_total"]):
+    for field in "rss", "heap_used", "heap_total":
         assert getattr(after, field) - getattr(before, field) == pytest.approx(len(block), rel=0.1)
 
 
