@@ -99,6 +99,22 @@ void pnl_close_at_exec_from(int descriptor)
     syscall(SYS_close_range, descriptor, ~0U, CLOSE_RANGE_CLOEXEC);
 }
 
+/* By asking for longer turns than the default, which is 3 ms at most. */
+void pnl_thread_give_way(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } wish = {0}; /* sched_attr, which glibc declares only from 2.41 on */
+    if (syscall(SYS_sched_getattr, 0, &wish, sizeof(wish), 0) < 0 || wish.policy != SCHED_OTHER)
+        return;
+    wish.runtime = 4 * 1000 * 1000;
+    syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
 #else
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -182,6 +198,10 @@ int pnl_pidfd_signal(int descriptor, int number)
 }
 
 void pnl_close_at_exec_from(int descriptor)
+{
+}
+
+void pnl_thread_give_way(void)
 {
 }
 

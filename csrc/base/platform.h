@@ -51,6 +51,10 @@ int pnl_pidfd_signal(int descriptor, int number);
 /* Needs Linux 5.11. Without it, what the program has made inheritable is inherited. */
 void pnl_close_at_exec_from(int descriptor);
 
+/* Lets a thread that wakes, such as a loop's, take the core from the calling one at once. The
+   caller's share of the CPU stays as it is. Needs Linux 6.12. */
+void pnl_thread_give_way(void);
+
 /* The CPU clock of the calling thread, for another to read, or failing that the process's. */
 clockid_t pnl_thread_cpu_clock(void);
 

@@ -1,5 +1,7 @@
 #include "core/pool.h"
 
+#include "base/platform.h"
+
 #define DEFAULT_SIZE 4
 /* File and DNS jobs wait rather than compute, so their lanes may outnumber the cores. */
 #define FILE_THREADS 16
@@ -220,6 +222,8 @@ static void work(void *argument)
 {
     lane *self = argument;
     in_pool = true;
+    if (self == &pool.lanes[PNL_LANE_COMPUTE])
+        pnl_thread_give_way();
     uv_mutex_lock(&pool.lock);
     int number = 0;
     while (self->numbers[number])
