@@ -45,11 +45,12 @@ def cpu_per_connection(command, effort):
 
 
 def time_per_request(command, effort):
+    """In long turns, as the kernel takes a while to part workers that woke on one core."""
     with clustered(command) as server, wrk.paused(server.url) as load:
         load(0)
         while True:
             server.settle()
-            started, count = time.perf_counter(), load(2 * effort.load)
+            started, count = time.perf_counter(), load(10 * effort.load)
             server.settle()
             yield (time.perf_counter() - started) / count
 
@@ -79,5 +80,6 @@ CLUSTER_CASES = [
         time_per_request,
         ours("clustered.py", "2", ROUNDS),
         [Baseline("one worker", ours("clustered.py", "1", ROUNDS), Faster(1.8))],
+        rounds=5,
     ),
 ]
