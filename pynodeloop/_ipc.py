@@ -36,9 +36,11 @@ def _make_serializer(name: str) -> _Serializer:
         return _Serializer(pickle.dumps, pickle.loads)
     import json
 
-    encode = json.JSONEncoder(separators=(",", ":")).encode
+    refuse = json.JSONEncoder().default
     decode = json.JSONDecoder().decode  # json.loads would guess the encoding of every message
-    return _Serializer(lambda value: encode(value).encode(), lambda data: decode(data.decode()))
+    return _Serializer(
+        lambda value: _native.json_write(value, refuse, True), lambda data: decode(data.decode())
+    )
 
 
 def check_serialization(name: str) -> None:

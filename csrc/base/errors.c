@@ -53,11 +53,28 @@ int pnl_raise_type(const char *argument, const char *expected, PyObject *value)
                                    argument, expected, Py_TYPE(value)->tp_name));
 }
 
+PyObject *pnl_next_outcome(PySendResult status, PyObject *result)
+{
+    if (status != PYGEN_RETURN || result != Py_None)
+        return pnl_yield_or_stop(status, result);
+    Py_DECREF(result);
+    return NULL;
+}
+
 PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result)
 {
     if (status != PYGEN_RETURN)
         return result;
-    pnl_raise(PyObject_CallOneArg(PyExc_StopIteration, result));
-    Py_DECREF(result);
+    /* From 3.12 every `await` of ours ends here, and calling the class would double the cost. */
+    PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
+    PyObject *args = PyTuple_Pack(1, result);
+    PyObject *stop = args ? type->tp_new(type, args, NULL) : NULL;
+    Py_XDECREF(args);
+    if (stop == NULL) {
+        Py_DECREF(result);
+        return NULL;
+    }
+    ((PyStopIterationObject *)stop)->value = result;
+    PyErr_SetRaisedException(stop);
     return NULL;
 }

@@ -29,7 +29,9 @@ static inline int pnl_discard(PyObject *result)
     return 0;
 }
 
-/* What tp_iternext gives for the outcome of am_send. Takes the reference to `result`. */
+/* What send() or throw() gives for the outcome of am_send. Takes the reference to `result`. */
 PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result);
+/* The same for tp_iternext, which needs no StopIteration to return None. */
+PyObject *pnl_next_outcome(PySendResult status, PyObject *result);
 
 #endif

@@ -101,10 +101,7 @@ static PyObject *waiter_next(waiter *self)
 {
     PyObject *result;
     PySendResult status = waiter_send(self, Py_None, &result);
-    if (status != PYGEN_RETURN || result != Py_None)
-        return pnl_yield_or_stop(status, result);
-    Py_DECREF(result);
-    return NULL; /* which stands for None, and spares an exception */
+    return pnl_next_outcome(status, result);
 }
 
 static int resume_now(pnl_loop *loop, waiter *self)

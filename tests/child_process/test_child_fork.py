@@ -1,6 +1,7 @@
 """fork and the message channel."""
 
 import datetime
+import json
 import os
 import random
 import socket
@@ -48,6 +49,11 @@ def test_events_arguments_and_a_child_without_listeners_ends(script):
     assert log[:2] == [("spawn",), ("message", [[str(path), "-x", "1"], True, 1])]
     assert sorted(log[2:4]) == [("disconnect",), ("exit", 0, None)]
     assert (log[4:], child.connected) == ([("close", 0, None)], False)
+
+
+def test_a_message_arrives_as_the_json_module_would_carry_it(script):
+    message = {1: (float("inf"), -0.0, 2**70), None: "é\ud800\0", 2.5: [float("-inf"), True]}
+    assert echoed(fork(script(ECHO)), [message]) == [json.loads(json.dumps(message))]
 
 
 def test_without_a_channel():

@@ -144,10 +144,7 @@ static PyObject *call_next(call *self)
 {
     PyObject *result;
     PySendResult status = call_resume(self, Py_None, &result);
-    if (status != PYGEN_RETURN || result != Py_None)
-        return pnl_yield_or_stop(status, result);
-    Py_DECREF(result); /* spares each send() a StopIteration */
-    return NULL;
+    return pnl_next_outcome(status, result);
 }
 
 static PyObject *call_throw(call *self, PyObject *args)

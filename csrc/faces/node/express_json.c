@@ -1,4 +1,4 @@
-/* JSON: writing it as res.json() does, straight to UTF-8, and measuring its depth. */
+/* JSON: writing it, for res.json() and messages, straight to UTF-8, and measuring its depth. */
 #include "faces/node/express.h"
 #include "proto/http_format.h"
 
@@ -19,6 +19,7 @@ typedef struct {
     pnl_buffer text;
     PyObject *simplify; /* borrowed; gives what to write for a value of any other type */
     const enclosure *within;
+    int keeps_nan; /* and the infinities, as the json module does. JavaScript writes null. */
 } writer;
 
 #define WRITE(self, literal) PNL_BUFFER_APPEND_LITERAL(&(self)->text, literal)
@@ -104,8 +105,19 @@ static int write_int(writer *self, PyObject *number)
     return 0;
 }
 
+static int write_float(writer *self, PyObject *value, bool keeps_nan)
+{
+    double number = PyFloat_AS_DOUBLE(value);
+    if (isfinite(number))
+        return write_repr(self, &PyFloat_Type, value);
+    if (!keeps_nan)
+        return WRITE(self, "null");
+    const char *name = isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity";
+    return pnl_buffer_append(&self->text, name, strlen(name));
+}
+
 /* None, a bool or a number. Returns 1 for anything else. */
-static int write_scalar(writer *self, PyObject *value)
+static int write_scalar(writer *self, PyObject *value, bool keeps_nan)
 {
     if (value == Py_None)
         return WRITE(self, "null");
@@ -113,10 +125,7 @@ static int write_scalar(writer *self, PyObject *value)
         return value == Py_True ? WRITE(self, "true") : WRITE(self, "false");
     if (PyLong_Check(value))
         return write_int(self, value);
-    if (!PyFloat_Check(value))
-        return 1;
-    return isfinite(PyFloat_AS_DOUBLE(value)) ? write_repr(self, &PyFloat_Type, value)
-                                              : WRITE(self, "null");
+    return PyFloat_Check(value) ? write_float(self, value, keeps_nan) : 1;
 }
 
 static int write_key(writer *self, PyObject *key)
@@ -124,13 +133,8 @@ static int write_key(writer *self, PyObject *key)
     if (PyUnicode_Check(key))
         return write_string(self, key);
     int status = WRITE(self, "\"");
-    if (status == 0 && PyFloat_Check(key) && !isfinite(PyFloat_AS_DOUBLE(key))) {
-        double number = PyFloat_AS_DOUBLE(key);
-        const char *name = isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity";
-        status = pnl_buffer_append(&self->text, name, strlen(name));
-    } else if (status == 0 && (status = write_scalar(self, key)) > 0) {
+    if (status == 0 && (status = write_scalar(self, key, true)) > 0)
         return pnl_raise_type("a key in JSON", "a str, a number, a bool or None", key);
-    }
     return status < 0 ? -1 : WRITE(self, "\"");
 }
 
@@ -191,7 +195,7 @@ static int write_value(writer *self, PyObject *value)
     if (PyUnicode_Check(value))
         return write_string(self, value);
     bool is_object = PyDict_Check(value), is_array = PyList_Check(value) || PyTuple_Check(value);
-    int status = is_object || is_array ? 1 : write_scalar(self, value);
+    int status = is_object || is_array ? 1 : write_scalar(self, value, self->keeps_nan);
     if (status <= 0)
         return status;
     if (check_no_circle(self->within, value) < 0 || Py_EnterRecursiveCall(" while writing JSON"))
@@ -208,7 +212,8 @@ PyObject *pnl_json_write(PyObject *Py_UNUSED(module), PyObject *args)
 {
     writer self = {0};
     PyObject *value, *json = NULL;
-    if (PyArg_ParseTuple(args, "OO", &value, &self.simplify) && write_value(&self, value) == 0)
+    if (PyArg_ParseTuple(args, "OO|p", &value, &self.simplify, &self.keeps_nan) &&
+        write_value(&self, value) == 0)
         json = PyBytes_FromStringAndSize(self.text.data, (Py_ssize_t)self.text.size);
     pnl_buffer_free(&self.text);
     return json;
