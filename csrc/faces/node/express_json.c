@@ -183,7 +183,8 @@ static int check_no_circle(const enclosure *around, PyObject *value)
 {
     for (int i = 0; around != NULL && i < LONGEST_CIRCLE; i++, around = around->outer) {
         if (around->value == value) {
-            PyErr_SetString(PyExc_ValueError, "a value for JSON contains itself");
+            PyErr_SetString(PyExc_ValueError,
+                            "Circular reference: a value for JSON contains itself");
             return -1;
         }
     }
