@@ -1,6 +1,7 @@
 """The registry. A case names a measure, our program, and each peer's program and target."""
 
 import hashlib
+from dataclasses import replace
 from functools import partial
 
 from benchmarks import servers, workloads
@@ -66,9 +67,14 @@ def workload(name, title, program, target=None, *peers, batch=100_000, remains="
 
 
 def file(name, title, function, size, target=None, *peers):
-    batch = min(1000, 64 * MIB // size)
+    batch = max(1, 64 * MIB // max(size, 64 * KIB))
     options = {"batch": batch, "file_size": size, "remains": KERNEL}
     return workload(name, title, f"files {function}", target, *peers, **options)
+
+
+def cold_file(name, title, size):
+    measure = partial(workloads.uncached, file_size=size)
+    return replace(file(name, title, "read_await", size), measure=measure, remains="the disk")
 
 
 def pbkdf2(name, length, digest, target=None, *peers, **options):
@@ -109,12 +115,16 @@ CASES = [
              remains=V8),
     workload("timer_scattered", "the same, with delays from 1 to 100 ms",
              "scheduling timer_scattered", clock="cpu", remains=V8),
+    workload("timer_scattered_1m", "the same, of a million",
+             "scheduling timer_scattered", batch=1_000_000, clock="cpu", remains=FRESH_MEMORY),
     workload("next_tick", "`next_tick`, 1,000 queued and run",
              "scheduling next_tick", None, BARE_CALL, batch=1000, remains=V8),
     workload("then_resolved", "`then` on a resolved promise, 1,000 queued and run",
              "scheduling then_resolved", None, BARE_CALL, batch=1000, remains=V8),
     workload("then_chain", "a link in a chain of 1,000 `then` calls",
              "scheduling then_chain", None, BARE_CALL, batch=1000, remains=V8),
+    workload("then_chain_1m", "the same, of a million",
+             "scheduling then_chain", batch=1_000_000, remains=FRESH_MEMORY),
     workload("promise_all", "a resolved promise, of 10,000 given to `Promise.all`",
              "scheduling promise_all", batch=10_000, remains="CPython's allocator and collector"),
     workload("await_resolved", "`await` of a resolved promise, with nothing else queued",
@@ -147,6 +157,10 @@ CASES = [
     file("read_8m_callback", "`read_file` of 8 MiB, one after another", "read_callback", 8 * MIB),
     file("read_8m_promise", "the same, by `then`", "read_promise", 8 * MIB),
     file("read_8m_await", "the same, by `await`", "read_await", 8 * MIB, None, AIOFILES),
+    file("read_empty", "the same, of an empty file", "read_await", 0, None, AIOFILES),
+    file("read_1g", "the same, of 1 GiB", "read_await", 1024 * MIB),
+    cold_file("read_cold_4k", "the same, of 4 KiB that is not cached", 4 * KIB),
+    cold_file("read_cold_1g", "the same, of 1 GiB that is not cached", 1024 * MIB),
     file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB,
          None, bare_c("write_file", AT_THE_FLOOR)),
     file("write_8m", "the same, of 8 MiB", "write_callback", 8 * MIB,

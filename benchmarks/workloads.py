@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.launch import PATIENCE, next_line, output_of, start
@@ -80,6 +81,19 @@ def per_operation(command, effort, *, batch, clock="wall", file_size=0):
     with tempfile.TemporaryDirectory() as directory:
         write_data(Path(directory, "data"), file_size)
         yield from self_timed(command, effort, directory, batch, clock)
+
+
+def uncached(command, effort, *, file_size):
+    """One operation a turn, before which `data` is dropped from the kernel's cache."""
+    with tempfile.TemporaryDirectory() as directory:
+        write_data(Path(directory, "data"), file_size)
+        turns = self_timed(command, replace(effort, duration=0), directory, batch=1)
+        with open(Path(directory, "data"), "rb") as file, contextlib.closing(turns):
+            os.fsync(file.fileno())
+            next(turns)
+            while True:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                yield next(turns)
 
 
 def run_time(command, effort):
