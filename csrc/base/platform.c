@@ -99,8 +99,7 @@ void pnl_close_at_exec_from(int descriptor)
     syscall(SYS_close_range, descriptor, ~0U, CLOSE_RANGE_CLOEXEC);
 }
 
-/* By asking for longer turns than the default, which is 3 ms at most. */
-void pnl_thread_give_way(void)
+void pnl_thread_set_slice(uint64_t nanoseconds)
 {
     struct {
         uint32_t size, policy;
@@ -111,7 +110,7 @@ void pnl_thread_give_way(void)
     } wish = {0}; /* sched_attr, which glibc declares only from 2.41 on */
     if (syscall(SYS_sched_getattr, 0, &wish, sizeof(wish), 0) < 0 || wish.policy != SCHED_OTHER)
         return;
-    wish.runtime = 4 * 1000 * 1000;
+    wish.runtime = nanoseconds;
     syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
@@ -201,7 +200,7 @@ void pnl_close_at_exec_from(int descriptor)
 {
 }
 
-void pnl_thread_give_way(void)
+void pnl_thread_set_slice(uint64_t nanoseconds)
 {
 }
 

@@ -6,6 +6,7 @@
 /* File and DNS jobs wait rather than compute, so their lanes may outnumber the cores. */
 #define FILE_THREADS 16
 #define DNS_THREADS 64
+#define LOOP_SLICE (PNL_MILLISECOND / 10)
 
 typedef struct {
     pnl_link queue;
@@ -112,8 +113,19 @@ static int enqueue(pnl_job *job, pnl_lane index)
     return status;
 }
 
+/* So that this thread's loop, when it wakes, takes its core back from a hash. */
+static void ask_for_short_turns(void)
+{
+    static _Thread_local bool has_asked;
+    if (!has_asked)
+        pnl_thread_set_slice(LOOP_SLICE);
+    has_asked = true;
+}
+
 int pnl_pool_queue(pnl_job *job)
 {
+    if (job->kind->lane == PNL_LANE_COMPUTE)
+        ask_for_short_turns();
     job->trip_queued = pnl_now();
     if (job->queued == 0)
         job->queued = job->trip_queued;
@@ -222,8 +234,7 @@ static void work(void *argument)
 {
     lane *self = argument;
     in_pool = true;
-    if (self == &pool.lanes[PNL_LANE_COMPUTE])
-        pnl_thread_give_way();
+    pnl_thread_set_slice(0); /* it has inherited the loop's */
     uv_mutex_lock(&pool.lock);
     int number = 0;
     while (self->numbers[number])
