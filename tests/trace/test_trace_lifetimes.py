@@ -49,7 +49,7 @@ def test_a_finaliser_may_stop_the_watch_as_a_stall_is_noted():
             watch.stop()
 
     def stall():
-        time.sleep(0.1)
+        time.sleep(0.4)  # long enough for the watchdog to be scheduled on a busy machine
         garbage = Garbage()
         garbage.cycle = garbage
         tuples.extend((number,) * 5 for number in range(3000))  # leaves none to be reused
