@@ -53,13 +53,15 @@ def find_runtime(name):
 def write_launcher(path, kind, extension, reports):
     variables = {
         **{name: f"{options}:log_path={reports}/{kind}" for name, options in OPTIONS.items()},
-        "LD_PRELOAD": ":".join(map(find_runtime, RUNTIMES[kind])),
         # Or an object's memory would be Python's to reuse unseen. Without a GIL there is no choice.
         "PYTHONMALLOC": "mimalloc" if sysconfig.get_config_var("Py_GIL_DISABLED") else "malloc",
         "PYNODELOOP_SANITIZED_BUILD": extension,
         "PYNODELOOP_SANITIZED_PYTHON": path,
     }
     lines = [f"export {name}={shlex.quote(str(value))}" for name, value in variables.items()]
+    # After the runtimes comes what a test preloads, such as its own resolver.
+    runtimes = shlex.quote(":".join(map(find_runtime, RUNTIMES[kind])))
+    lines.append(f'export LD_PRELOAD={runtimes}"${{LD_PRELOAD:+:$LD_PRELOAD}}"')
     site = shlex.quote(str(native.ROOT / "scripts" / "sanitized"))
     lines.append(f'export PYTHONPATH={site}"${{PYTHONPATH:+:$PYTHONPATH}}"')
     path.write_text("\n".join(["#!/bin/sh", *lines, f'exec {shlex.quote(sys.executable)} "$@"\n']))

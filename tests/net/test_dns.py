@@ -1,6 +1,7 @@
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,11 @@ def mock_resolver(tmp_path_factory):
     library = tmp_path_factory.mktemp("resolver") / "resolver.so"
     source = Path(__file__).with_name("slow_resolver.c")
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
-    return os.environ | {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}"}
+    environment = os.environ | {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}"}
+    # Only the mock fails to know a literal address. Without it, names would go to a real resolver.
+    probe = [sys.executable, "-c", "import socket; socket.getaddrinfo('127.0.0.1', 0)"]
+    assert b"gaierror" in subprocess.run(probe, env=environment, capture_output=True).stderr
+    return environment
 
 
 def test_lookup_agrees_with_getaddrinfo():
