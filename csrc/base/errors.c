@@ -65,7 +65,7 @@ PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result)
 {
     if (status != PYGEN_RETURN)
         return result;
-    /* From 3.12 every `await` of ours ends here, and calling the class would double the cost. */
+    /* From 3.12 every `await` of ours ends here, so this spares a call of the class. */
     PyTypeObject *type = (PyTypeObject *)PyExc_StopIteration;
     PyObject *args = PyTuple_Pack(1, result);
     PyObject *stop = args ? type->tp_new(type, args, NULL) : NULL;
