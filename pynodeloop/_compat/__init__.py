@@ -35,6 +35,9 @@ class InheritedLoop(ConnectionLoop):
         except OSError:  # out of descriptors: give back those that it has
             self._closed = True
             self._shut_down()
+            if hasattr(self, "_csock"):
+                self._ssock.close()
+                self._csock.close()
             raise
         self._go_ahead = self.create_future()
         self._go_ahead.set_result(None)

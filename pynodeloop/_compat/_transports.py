@@ -104,7 +104,11 @@ class SocketTransport(_native.StreamPaths, _StockStream):  # type: ignore[misc]
         """Keep one context: the variables of a request that resumes reading are not the next's."""
         if self._closing or self._paused:
             return
-        handle = self._loop._add_reader(descriptor, callback)
+        try:
+            handle = self._loop._add_reader(descriptor, callback)
+        except (OSError, MemoryError) as error:
+            self._force_close(error)  # or it would stay open, and never be read
+            raise
         if self._reading_context is None:
             self._reading_context = handle._context
         handle._context = self._reading_context

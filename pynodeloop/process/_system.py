@@ -13,6 +13,7 @@ from .._signals import signal_number
 
 _BILLION = 1_000_000_000
 _LARGEST_PID = 2**31 - 1
+_MONOTONIC_EPOCH = time.time() - time.monotonic()  # a later step of the clock leaves it as it is
 
 
 class MemoryUsage(NamedTuple):
@@ -82,7 +83,7 @@ def uptime() -> float:
     if not ON_LINUX:
         import psutil
 
-        return time.time() - psutil.Process().create_time()
+        return _MONOTONIC_EPOCH + time.monotonic() - psutil.Process().create_time()
     with open("/proc/self/stat", "rb") as file:
         fields = file.read().rpartition(b")")[2].split()  # the name before that may hold anything
     return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")

@@ -19,6 +19,11 @@ from fault_trial import Trial, describe, leaving_no_descriptor
 _IN_VAIN_AT_THE_END = 3
 
 
+def is_our_slip(error):
+    """CPython 3.12 and 3.13 add a failed eager task to their WeakSet with its error still set."""
+    return isinstance(error, SystemError) and "weakref.ReferenceType" not in str(error)
+
+
 def sweep(backtrace, name, number, stride, only_ours):
     shim = ctypes.CDLL(None)
     shim.backtrace((ctypes.c_void_p * 1)(), 1)  # the first call loads a library
@@ -39,7 +44,7 @@ def sweep(backtrace, name, number, stride, only_ours):
             os.ftruncate(backtrace, 0)
             result = trial.attempt(lambda n=number: setattr(left, "value", n), end, gives_up=True)
             for error in (result, *trial.reports.seen):
-                assert not (only_ours and isinstance(error, SystemError)), describe(error)
+                assert not (only_ours and is_our_slip(error)), describe(error)
             in_vain = 0 if os.fstat(backtrace).st_size else in_vain + 1
             trial.must_work()
             gc.collect()  # CPython has few spare MemoryErrors, and its last keeps its traceback

@@ -1,7 +1,10 @@
 """What the sweeps found, where a sample of them could miss it."""
 
+import asyncio
+import errno
 import gc
 import os
+import socket
 
 import pytest
 from fault_trial import Shortage
@@ -19,6 +22,27 @@ def test_a_loop_that_cannot_be_made_keeps_no_descriptor():
             node.Loop()
         failures.append(failure)  # its traceback holds what there is of the loop
         assert os.listdir("/proc/self/fd") == before
+
+
+@pytest.mark.parametrize("method", ["_add_reader", "_add_writer"])
+def test_a_transport_that_cannot_be_watched_is_lost_with_the_cause(loop, monkeypatch, method):
+    refusal, lost = OSError(errno.ENOSPC, "no more watches"), loop.create_future()
+
+    def refuse(*_):
+        raise refusal
+
+    class Sender(asyncio.Protocol):
+        connection_lost = staticmethod(lost.set_result)
+
+        def connection_made(self, transport):
+            transport.write(bytes(2**23))
+
+    monkeypatch.setattr(type(loop), method, refuse)
+    loop.set_exception_handler(lambda *_: None)
+    ours, theirs = socket.socketpair()
+    with theirs:
+        loop.run_until_complete(loop.create_connection(Sender, sock=ours))
+        assert loop.run_until_complete(lost) is refusal
 
 
 def test_lines_that_cannot_be_held_are_an_error_and_no_early_end(monkeypatch):

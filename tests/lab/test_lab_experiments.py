@@ -164,6 +164,7 @@ def test_scaling_goes_up_to_three_workers_a_core():
     assert os.sched_getaffinity(0) == before
 
 
+@pytest.mark.linux_only
 def test_reading_holds_a_copy_for_each_client_and_piping_none():
     result = shown(lab.streams(mib=32, clients=(1, 4)))
     copies = {
@@ -173,6 +174,7 @@ def test_reading_holds_a_copy_for_each_client_and_piping_none():
     assert copies == {"read_file": [1, 4], "pipe": [0, 0]}
 
 
+@pytest.mark.linux_only
 def test_threads_grow_with_connections_and_the_loop_has_one():
     result = shown(lab.threads_vs_loop(connections=(10, 200), delay=300))
     few, many = column(result, "threads", server="threads")

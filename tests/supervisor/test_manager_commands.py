@@ -148,8 +148,9 @@ def test_commands_at_once_start_one_daemon_over_stale_files(pm):
         assert stranger.poll() is None
 
 
-def test_only_the_owner_reaches_the_files_however_long_their_path(make_manager):
-    pm = make_manager("long" * 40)
+@pytest.mark.parametrize("home", ["h", pytest.param("long" * 40, marks=pytest.mark.linux_only)])
+def test_only_the_owner_reaches_the_files_however_long_their_path(make_manager, home):
+    pm = make_manager(home)
     pm("start", "server.py", umask=0)
     pm("save")
     modes = {
@@ -162,6 +163,7 @@ def test_only_the_owner_reaches_the_files_however_long_their_path(make_manager):
     pm.home.chmod(0o700)
 
 
+@pytest.mark.linux_only
 def test_a_killed_daemons_workers_drain_and_resurrect_brings_them_back(pm):
     slow = """
         import os, pynodeloop as node

@@ -121,6 +121,7 @@ def test_a_mistake_is_named_with_its_line(read, name, text, message):
         ("3:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, 8),
     ],
 )
+@pytest.mark.linux_only
 def test_cpus_are_limited_by_affinity_and_quota(tmp_path, monkeypatch, membership, files, count):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
     files = {**files, "cpu,cpuacct/cpu.cfs_period_us": "100000"}

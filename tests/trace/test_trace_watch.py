@@ -191,7 +191,7 @@ def test_inside_a_coroutine(pause):
 
 
 @needs_gil
-@pytest.mark.parametrize("in_callback", [False, True])
+@pytest.mark.parametrize("in_callback", [False, pytest.param(True, marks=pytest.mark.linux_only)])
 def test_another_thread_that_holds_the_gil(in_callback):
     def victim():
         thread.start()

@@ -128,7 +128,8 @@ static PyObject *queue_rest(pnl_aio_transport *self, const Py_buffer *chunks, Py
     }
     PyObject *result = rests ? pnl_aio_call(self, "_queue", rests, NULL) : NULL;
     Py_XDECREF(rests);
-    return result;
+    /* A later write would leave a gap. */
+    return result ? result : pnl_aio_transport_fail(self, "Fatal write error on socket transport");
 }
 
 /* How many bytes the socket took, or -1 with errno set. */
