@@ -85,6 +85,10 @@ static void deliver(pnl_wire *wire, const char *data, size_t size)
 
 static void reach_eof(pnl_wire *wire)
 {
+    if (!pnl_wire_is_ready(wire)) {
+        pnl_wire_fail(wire, ECONNRESET, "handshake");
+        return;
+    }
     pnl_wire_set_reading(wire, false);
     wire->at_eof = true;
     TELL(wire->reader, end, owner);
@@ -127,12 +131,33 @@ int pnl_wire_start_tls(pnl_wire *wire, PyObject *settings)
     return pnl_wire_send_ciphertext(wire);
 }
 
-static int take_socket_error(pnl_wire *wire)
+static ssize_t peek(pnl_wire *wire)
 {
-    int error = 0;
-    socklen_t size = sizeof(error);
-    int status = getsockopt(pnl_wire_descriptor(wire), SOL_SOCKET, SO_ERROR, &error, &size);
-    return status == 0 ? error : 0;
+    char byte;
+    return recv(pnl_wire_descriptor(wire), &byte, 1, MSG_PEEK | MSG_DONTWAIT);
+}
+
+static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer);
+
+static void tell_libuv_of_reading(pnl_wire *wire)
+{
+    int status = wire->reading ? uv_read_start(&wire->uv.stream, lend_buffer, on_read)
+                               : uv_read_stop(&wire->uv.stream);
+    if (status < 0)
+        pnl_wire_fail(wire, -status, "read");
+}
+
+/* After a short read libuv takes any hang-up for the end, and stops. A reset may be next, though,
+   or more input: a read stops short where the peer passed a descriptor. */
+static void check_hang_up(pnl_wire *wire)
+{
+    ssize_t size = peek(wire);
+    if (size > 0)
+        tell_libuv_of_reading(wire);
+    else if (size < 0 && errno == ECONNRESET)
+        pnl_wire_fail(wire, ECONNRESET, pnl_wire_is_ready(wire) ? "read" : "handshake");
+    else
+        reach_eof(wire);
 }
 
 static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer)
@@ -144,11 +169,8 @@ static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer)
     if (size > 0) {
         pnl_wire_note_traffic(wire);
         (wire->tls ? decrypt : deliver)(wire, buffer->base, (size_t)size);
-    } else if (size == UV_EOF && !pnl_wire_is_ready(wire)) {
-        pnl_wire_fail(wire, ECONNRESET, "handshake");
-    } else if (size == UV_EOF && buffer->base == NULL && take_socket_error(wire) == ECONNRESET) {
-        /* After a short read libuv takes any hang-up for the end, without reading again. */
-        pnl_wire_fail(wire, ECONNRESET, "read");
+    } else if (size == UV_EOF && buffer->base == NULL) {
+        check_hang_up(wire);
     } else if (size == UV_EOF) {
         reach_eof(wire);
     } else {
@@ -162,10 +184,7 @@ void pnl_wire_set_reading(pnl_wire *wire, bool reading)
         return;
     wire->reading = reading;
     update_activity(wire);
-    int status = reading ? uv_read_start(&wire->uv.stream, lend_buffer, on_read)
-                         : uv_read_stop(&wire->uv.stream);
-    if (status < 0)
-        pnl_wire_fail(wire, -status, "read");
+    tell_libuv_of_reading(wire);
 }
 
 int pnl_wire_descriptor(pnl_wire *wire)
@@ -177,15 +196,21 @@ int pnl_wire_descriptor(pnl_wire *wire)
 
 bool pnl_wire_has_input(pnl_wire *wire)
 {
-    char byte;
-    return pnl_wire_is_open(wire) &&
-           recv(pnl_wire_descriptor(wire), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+    return pnl_wire_is_open(wire) && peek(wire) > 0;
 }
 
 void pnl_wire_reset(pnl_wire *wire)
 {
     pnl_wire_set_resetting(wire, true);
     pnl_handle_close(&wire->handle);
+}
+
+static int take_socket_error(pnl_wire *wire)
+{
+    int error = 0;
+    socklen_t size = sizeof(error);
+    int status = getsockopt(pnl_wire_descriptor(wire), SOL_SOCKET, SO_ERROR, &error, &size);
+    return status == 0 ? error : 0;
 }
 
 void pnl_wire_check(pnl_wire *wire)

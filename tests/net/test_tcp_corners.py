@@ -296,3 +296,21 @@ def test_a_subclass_need_not_call_init():
 def test_a_bad_keep_alive_delay_is_refused_before_any_client_comes():
     with pytest.raises(TypeError, match="keep_alive_initial_delay must be a number, not str"):
         net.create_server(keep_alive=True, keep_alive_initial_delay="5000")
+
+
+@pytest.mark.parametrize(("unread", "ending"), [(b"", "end"), (b"unread", "ECONNRESET")])
+def test_input_that_follows_a_passed_descriptor_is_not_lost(tmp_path, unread, ending):
+    def answer_and_leave():
+        client.write(unread)
+        with listening.accept()[0] as peer:
+            for part in (b"one ", b"two "):  # a read stops short at each of these
+                socket.send_fds(peer, [part], [listening.fileno()])
+            peer.send(b"three")
+
+    chunks, seen = [], []
+    with socket.create_server(str(tmp_path / "s"), family=socket.AF_UNIX) as listening:
+        client = net.connect(listening.getsockname(), answer_and_leave)
+        client.on("data", chunks.append).on("end", lambda: seen.append("end"))
+        client.on("error", lambda error: seen.append(error.code))
+        node.run()
+    assert (b"".join(chunks), seen) == (b"one two three", [ending])
