@@ -14,6 +14,7 @@
 #include "faces/node/fs_module.h"
 #include "faces/node/http.h"
 #include "faces/node/http_client.h"
+#include "faces/node/json.h"
 #include "faces/node/readline.h"
 #include "faces/node/socket.h"
 #include "faces/node/stdio.h"
@@ -66,6 +67,7 @@ static int (*const parts[])(PyObject *, pnl_state *) = {
     pnl_http_connection_setup,
     pnl_node_http_setup,
     pnl_url_setup,
+    pnl_json_setup,
     pnl_express_setup,
     pnl_asgi_setup,
     pnl_node_http_client_setup,

@@ -26,10 +26,6 @@ PyObject *pnl_url_path(PyObject *url);
 /* Replaces the first `size` characters of the URL's path with `text`. */
 PyObject *pnl_url_splice(PyObject *url, Py_ssize_t size, PyObject *text);
 
-/* express_json.c */
-PyObject *pnl_json_write(PyObject *module, PyObject *args);
-PyObject *pnl_json_depth(PyObject *module, PyObject *args);
-
 /* express_walk.c */
 int pnl_walk_setup(PyObject *module, pnl_state *state);
 PyObject *pnl_walk_start(pnl_route_table *table, PyObject *const *args, Py_ssize_t count);

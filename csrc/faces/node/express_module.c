@@ -33,9 +33,6 @@ static PyMethodDef functions[] = {
     {"express_open", pnl_express_open, METH_VARARGS,
      "express_open(root, path, callback, /)\n--\n\n"
      "Open a regular file within root, for (its bytes or a File, size, mtime in milliseconds)."},
-    {"json_write", pnl_json_write, METH_VARARGS,
-     "json_write(value, simplify, keeps_nan=False, /)\n--\n\nEncode as JSON.stringify does."},
-    {"json_depth", pnl_json_depth, METH_VARARGS, "How deeply the brackets of a JSON text nest."},
     {0},
 };
 

@@ -1,5 +1,7 @@
-/* JSON: writing it, for res.json() and messages, straight to UTF-8, and measuring its depth. */
-#include "faces/node/express.h"
+/* Writing JSON straight to UTF-8, and measuring its depth. */
+#include "faces/node/json.h"
+
+#include "faces/node/http.h"
 #include "proto/http_format.h"
 
 #include <math.h>
@@ -209,7 +211,7 @@ static int write_value(writer *self, PyObject *value)
     return status;
 }
 
-PyObject *pnl_json_write(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *json_write(PyObject *Py_UNUSED(module), PyObject *args)
 {
     writer self = {0};
     PyObject *value, *json = NULL;
@@ -220,7 +222,7 @@ PyObject *pnl_json_write(PyObject *Py_UNUSED(module), PyObject *args)
     return json;
 }
 
-PyObject *pnl_json_depth(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *json_depth(PyObject *Py_UNUSED(module), PyObject *args)
 {
     static const int8_t steps[256] = {['['] = 1, ['{'] = 1, [']'] = -1, ['}'] = -1};
     PyObject *text;
@@ -242,4 +244,16 @@ PyObject *pnl_json_depth(PyObject *Py_UNUSED(module), PyObject *args)
         }
     }
     return PyLong_FromSsize_t(deepest);
+}
+
+static PyMethodDef functions[] = {
+    {"json_write", json_write, METH_VARARGS,
+     "json_write(value, simplify, keeps_nan=False, /)\n--\n\nEncode as JSON.stringify does."},
+    {"json_depth", json_depth, METH_VARARGS, "How deeply the brackets of a JSON text nest."},
+    {0},
+};
+
+int pnl_json_setup(PyObject *module, pnl_state *Py_UNUSED(state))
+{
+    return PyModule_AddFunctions(module, functions);
 }
