@@ -56,6 +56,17 @@ def test_a_message_arrives_as_the_json_module_would_carry_it(script):
     assert echoed(fork(script(ECHO)), [message]) == [json.loads(json.dumps(message))]
 
 
+@pytest.mark.parametrize("length", [1, 65, 200])
+def test_a_circle_of_any_length_is_refused_as_the_json_module_would(script, length):
+    ring = [[] for _ in range(length)]
+    for place, link in enumerate(ring):
+        link.append(ring[place - 1])
+    child = fork(script(ECHO))
+    with pytest.raises(ValueError, match="Circular reference"):
+        child.send({"ring": ring[0]})
+    assert echoed(child, ["next"]) == ["next"]
+
+
 def test_without_a_channel():
     assert (process.send, process.disconnect, process.channel) == (None, None, None)
     assert process.connected is False

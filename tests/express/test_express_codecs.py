@@ -78,6 +78,16 @@ def test_json_refuses_what_it_cannot_write():
         to_json([{1}])
 
 
+def test_json_names_a_long_circle_of_dataclasses():
+    link = dataclasses.make_dataclass("Link", ["next"])
+    first = last = link(None)
+    for _ in range(100):
+        first = link(first)
+    last.next = first
+    with pytest.raises(ValueError, match="Circular reference"):
+        to_json(first)
+
+
 def test_json_refuses_a_circle_before_it_has_grown():
     node = dataclasses.make_dataclass("Node", ["text", "children"])("a" * 100_000, [])
     node.children.append(node)
@@ -94,6 +104,9 @@ def test_json_refuses_a_circle_before_it_has_grown():
 def test_json_writes_a_value_again_that_is_no_circle():
     shared = [1]
     assert to_json([shared, {"a": shared}, shared]) == b'[[1],{"a":[1]},[1]]'
+    for _ in range(150):
+        shared = [shared]
+    assert to_json([shared, [shared]]) == as_the_standard_library([shared, [shared]])
 
 
 @seeded

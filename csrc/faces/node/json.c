@@ -8,13 +8,15 @@
 
 #define CHARACTERS_AT_ONCE 4096
 #define LONGEST_CHARACTER (sizeof("\\u0000") - 1)
-/* A longer circle is left to the recursion limit, so that deep values take linear time. */
-#define LONGEST_CIRCLE 64
+/* How many enclosures are searched for a circle, so that deep values take linear time. */
+#define SEARCHED 64
 
 /* A value that is being written, and those around it. */
 typedef struct enclosure {
     PyObject *value;
     const struct enclosure *outer;
+    const struct enclosure *landmark; /* a longer circle comes back to this; NULL near the top */
+    size_t depth;
 } enclosure;
 
 typedef struct {
@@ -183,7 +185,7 @@ static int write_simplified(writer *self, PyObject *value)
 /* The recursion limit alone would let the rest of a circle be written a thousand times or more. */
 static int check_no_circle(const enclosure *around, PyObject *value)
 {
-    for (int i = 0; around != NULL && i < LONGEST_CIRCLE; i++, around = around->outer) {
+    for (int i = 0; around != NULL && i < SEARCHED; i++, around = around->outer) {
         if (around->value == value) {
             PyErr_SetString(PyExc_ValueError,
                             "Circular reference: a value for JSON contains itself");
@@ -191,6 +193,15 @@ static int check_no_circle(const enclosure *around, PyObject *value)
         }
     }
     return 0;
+}
+
+/* The landmark moves each time that the depth has doubled, as in Brent's search for a cycle. */
+static enclosure enclose(const enclosure *outer, PyObject *value)
+{
+    if (outer == NULL)
+        return (enclosure){.value = value};
+    bool moves = outer->depth >= SEARCHED && (outer->depth & (outer->depth - 1)) == 0;
+    return (enclosure){value, outer, moves ? outer : outer->landmark, outer->depth + 1};
 }
 
 static int write_value(writer *self, PyObject *value)
@@ -201,9 +212,10 @@ static int write_value(writer *self, PyObject *value)
     int status = is_object || is_array ? 1 : write_scalar(self, value, self->keeps_nan);
     if (status <= 0)
         return status;
-    if (check_no_circle(self->within, value) < 0 || Py_EnterRecursiveCall(" while writing JSON"))
+    const enclosure here = enclose(self->within, value);
+    if (check_no_circle(here.outer, value) < 0 || check_no_circle(here.landmark, value) < 0 ||
+        Py_EnterRecursiveCall(" while writing JSON"))
         return -1;
-    const enclosure here = {value, self->within};
     self->within = &here;
     status = (is_object ? write_object : is_array ? write_array : write_simplified)(self, value);
     self->within = here.outer;
