@@ -99,7 +99,11 @@ void pnl_close_at_exec_from(int descriptor)
     syscall(SYS_close_range, descriptor, ~0U, CLOSE_RANGE_CLOEXEC);
 }
 
-void pnl_thread_set_slice(uint64_t nanoseconds)
+#define SHORT_TURN 100000 /* nanoseconds, the least that the kernel gives */
+
+/* Not with SCHED_FLAG_RESET_ON_FORK: only privilege clears that, so the program could no longer
+   choose another policy, and its children would lose a negative nice value. */
+void pnl_thread_set_short_turns(bool wanted)
 {
     struct {
         uint32_t size, policy;
@@ -108,9 +112,10 @@ void pnl_thread_set_slice(uint64_t nanoseconds)
         uint32_t priority;
         uint64_t runtime, deadline, period;
     } wish = {0}; /* sched_attr, which glibc declares only from 2.41 on */
-    if (syscall(SYS_sched_getattr, 0, &wish, sizeof(wish), 0) < 0 || wish.policy != SCHED_OTHER)
+    if (syscall(SYS_sched_getattr, 0, &wish, sizeof(wish), 0) < 0 || wish.policy != SCHED_OTHER ||
+        (wish.runtime == SHORT_TURN) == wanted)
         return;
-    wish.runtime = nanoseconds;
+    wish.runtime = wanted ? SHORT_TURN : 0;
     syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
@@ -200,7 +205,7 @@ void pnl_close_at_exec_from(int descriptor)
 {
 }
 
-void pnl_thread_set_slice(uint64_t nanoseconds)
+void pnl_thread_set_short_turns(bool wanted)
 {
 }
 

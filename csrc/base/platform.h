@@ -51,9 +51,9 @@ int pnl_pidfd_signal(int descriptor, int number);
 /* Needs Linux 5.11. Without it, what the program has made inheritable is inherited. */
 void pnl_close_at_exec_from(int descriptor);
 
-/* The length of the calling thread's turns on a core, or 0 for the default. A thread that wakes
-   goes ahead of those with longer ones, though its share stays the same. Needs Linux 6.12. */
-void pnl_thread_set_slice(uint64_t nanoseconds);
+/* With short turns on a core, the calling thread goes ahead of others when it wakes, though its
+   share stays the same. What it starts inherits them. Safe after vfork; needs Linux 6.12. */
+void pnl_thread_set_short_turns(bool wanted);
 
 /* The CPU clock of the calling thread, for another to read, or failing that the process's. */
 clockid_t pnl_thread_cpu_clock(void);

@@ -6,7 +6,6 @@
 /* File and DNS jobs wait rather than compute, so their lanes may outnumber the cores. */
 #define FILE_THREADS 16
 #define DNS_THREADS 64
-#define LOOP_SLICE (PNL_MILLISECOND / 10)
 
 typedef struct {
     pnl_link queue;
@@ -28,7 +27,7 @@ static struct {
     pnl_pool_stats stats;
 } pool = {.fair = true};
 
-static _Thread_local bool in_pool;
+static _Thread_local bool in_pool, has_short_turns;
 static _Thread_local PyThreadState *python_thread;
 
 bool pnl_pool_owns_thread(void)
@@ -116,10 +115,9 @@ static int enqueue(pnl_job *job, pnl_lane index)
 /* So that this thread's loop, when it wakes, takes its core back from a hash. */
 static void ask_for_short_turns(void)
 {
-    static _Thread_local bool has_asked;
-    if (!has_asked)
-        pnl_thread_set_slice(LOOP_SLICE);
-    has_asked = true;
+    if (!has_short_turns)
+        pnl_thread_set_short_turns(true);
+    has_short_turns = true;
 }
 
 int pnl_pool_queue(pnl_job *job)
@@ -234,7 +232,7 @@ static void work(void *argument)
 {
     lane *self = argument;
     in_pool = true;
-    pnl_thread_set_slice(0); /* it has inherited the loop's */
+    pnl_thread_set_short_turns(false); /* it may have inherited the loop's */
     uv_mutex_lock(&pool.lock);
     int number = 0;
     while (self->numbers[number])
@@ -366,7 +364,9 @@ static void reset(void)
     pnl_list_init(&pool.orphans);
     pool.stats.active = 0;
     pool.stats.queued = 0;
-    in_pool = false;
+    if (has_short_turns)
+        pnl_thread_set_short_turns(false);
+    in_pool = has_short_turns = false;
 }
 
 static void init_once(void)

@@ -109,6 +109,7 @@ static _Noreturn void become_program(pnl_launch *launch, int report)
         fail(report, "chdir");
     if (changes_user(launch))
         change_user(launch, report);
+    pnl_thread_set_short_turns(false);
     reset_signals();
     execute(launch);
     fail(report, "spawn");
