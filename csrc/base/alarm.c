@@ -51,7 +51,7 @@ static bool is_called(int end, uint64_t due)
     return false;
 }
 
-static void *keep_time(void *argument)
+static void keep_time(void *argument)
 {
     int end = (int)(intptr_t)argument;
     uint64_t due;
@@ -59,7 +59,6 @@ static void *keep_time(void *argument)
            (due == 0 || is_called(end, due) || tell(end, RING))) {
     }
     close(end);
-    return NULL;
 }
 
 int pnl_alarm_open(void)

@@ -221,16 +221,22 @@ clockid_t pnl_thread_cpu_clock(void)
     return CLOCK_PROCESS_CPUTIME_ID;
 }
 
-int pnl_start_detached(void *(*run)(void *), void *argument)
+int pnl_start_thread(uv_thread_t *thread, uv_thread_cb run, void *argument)
 {
     sigset_t all, before;
-    pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run, argument);
+    int status = uv_thread_create(thread, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error == 0)
-        pthread_detach(thread);
-    errno = error;
-    return error == 0 ? 0 : -1;
+    errno = -status;
+    return status == 0 ? 0 : -1;
+}
+
+int pnl_start_detached(uv_thread_cb run, void *argument)
+{
+    uv_thread_t thread;
+    if (pnl_start_thread(&thread, run, argument) < 0)
+        return -1;
+    pthread_detach(thread);
+    return 0;
 }

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <time.h>
+#include <uv.h>
 
 #if defined(__linux__) && !defined(PNL_PORTABLE)
 #define PNL_LINUX 1
@@ -58,7 +59,9 @@ void pnl_thread_set_short_turns(bool wanted);
 /* The CPU clock of the calling thread, for another to read, or failing that the process's. */
 clockid_t pnl_thread_cpu_clock(void);
 
-/* Starts a thread that nobody joins, and that gets none of the program's signals. */
-int pnl_start_detached(void *(*run)(void *), void *argument);
+/* Starts a thread that gets none of the program's signals, which would interrupt nothing there. */
+int pnl_start_thread(uv_thread_t *thread, uv_thread_cb run, void *argument);
+/* The same for one that nobody joins. */
+int pnl_start_detached(uv_thread_cb run, void *argument);
 
 #endif

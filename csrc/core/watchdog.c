@@ -3,7 +3,6 @@
 #include "base/platform.h"
 #include "core/invoke.h"
 
-#include <signal.h>
 #include <time.h>
 
 #define STACK_LIMIT 200
@@ -260,13 +259,8 @@ static void start_thread(pnl_watchdog *self)
     self->cpu_clock = pnl_thread_cpu_clock();
     self->asked = 0;
     self->parked = false;
-    /* A signal that went to this thread would interrupt nothing. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     self->started = uv_mutex_init(&self->lock) == 0 && uv_cond_init(&self->bell) == 0 &&
-                    uv_thread_create(&self->thread, keep_watch, self) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+                    pnl_start_thread(&self->thread, keep_watch, self) == 0;
 }
 
 static void forget_stretch(pnl_watchdog *self)

@@ -40,7 +40,7 @@ static void complain(void)
     }
 }
 
-static void *keep_deadline(void *argument)
+static void keep_deadline(void *argument)
 {
     deadline self = *(deadline *)argument;
     free(argument);
@@ -49,7 +49,7 @@ static void *keep_deadline(void *argument)
         while (poll(&line, 1, -1) <= 0) {
         }
         if (line.revents & POLLNVAL) /* the program has closed it, which says nothing */
-            return NULL;
+            return;
         kill(getpid(), SIGTERM);
     }
     discard_output_until_due(&self);

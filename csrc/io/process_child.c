@@ -28,7 +28,7 @@ static bool is_ours(const pnl_child *child)
 }
 
 /* The thread gets a copy of `child`. */
-static int start_thread(void *(*run)(void *), pnl_child child)
+static int start_thread(uv_thread_cb run, pnl_child child)
 {
     pnl_child *copy = malloc(sizeof(child));
     if (copy == NULL)
@@ -41,7 +41,7 @@ static int start_thread(void *(*run)(void *), pnl_child child)
 }
 
 /* A close alone would go unseen while a forked process holds a copy of the pipe. */
-static void *announce_exit(void *argument)
+static void announce_exit(void *argument)
 {
     pnl_child *child = argument;
     siginfo_t status;
@@ -50,17 +50,15 @@ static void *announce_exit(void *argument)
     }
     close(child->descriptor);
     free(child);
-    return NULL;
 }
 
-static void *reap_at_exit(void *argument)
+static void reap_at_exit(void *argument)
 {
     pnl_child *child = argument;
     siginfo_t status;
     wait_for(child, &status, 0);
     close(child->descriptor);
     free(child);
-    return NULL;
 }
 
 static int watch_by_pidfd(pnl_child *child, pid_t pid)
