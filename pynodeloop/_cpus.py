@@ -1,4 +1,4 @@
-"""How many CPUs this process may really use."""
+"""How many CPUs this process may really use, and how many workers one app may have."""
 
 import math
 import os
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ._native import ON_LINUX
+
+MOST_WORKERS = 500
 
 
 def _quota(group: Path) -> float:

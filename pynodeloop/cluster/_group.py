@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from .. import _native, _shutdown, _systemd
+from .._cpus import MOST_WORKERS
 from .._errors import invalid_type, invalid_value
 from .._native import Address, EventEmitter, Promise, Timeout, set_timeout
 from .._run import now
@@ -18,8 +19,6 @@ from ..net import _listening
 from ._ports import Ports
 from ._readiness import Readiness, StartError, describe_exit, stopped_error
 from ._worker import Launch, Worker
-
-MOST_WORKERS = 500
 
 _FIRST_DELAY = 100
 _LONGEST_DELAY = 15_000

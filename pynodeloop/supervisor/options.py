@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from .._cpus import MOST_WORKERS
 from . import Refusal
 
-MOST_INSTANCES = 500  # as for any cluster.Group
 _LONGEST_DURATION = 2**31 - 1  # of a timer
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _MILLISECONDS = {"": 1, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
@@ -69,8 +69,8 @@ def _count(value: object) -> int:
 
 def _instances(value: object) -> int:
     word = "0" if _word(value) == "max" else _word(value)
-    if not re.fullmatch(r"-?[0-9]{1,9}", word) or int(word) > MOST_INSTANCES:
-        raise ValueError(f"a whole number up to {MOST_INSTANCES}, or 'max'")
+    if not re.fullmatch(r"-?[0-9]{1,9}", word) or int(word) > MOST_WORKERS:
+        raise ValueError(f"a whole number up to {MOST_WORKERS}, or 'max'")
     return int(word)
 
 

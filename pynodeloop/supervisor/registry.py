@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from .. import spawn
+from .._cpus import MOST_WORKERS
 from . import Refusal, logs, nothing_to_save, saved, unknown
 from .app import App, Revision
 from .cpus import worker_count
-from .options import MOST_INSTANCES
 from .spec import Spec
 
 Fields = dict[str, Any]
@@ -131,8 +131,8 @@ class Registry:
 
         def resize(spec: Spec) -> Spec:
             total = worker_count(spec.instances) + count if relative else count
-            if not (1 if relative else 0) <= total <= MOST_INSTANCES:
-                limits = f"from 1 to {MOST_INSTANCES} workers"
+            if not (1 if relative else 0) <= total <= MOST_WORKERS:
+                limits = f"from 1 to {MOST_WORKERS} workers"
                 raise Refusal(f"{spec.name} can have {limits}, not {total}")
             return dataclasses.replace(spec, instances=total)
 
