@@ -8,16 +8,16 @@ from pynodeloop import AbortController, AbortError, AbortSignal
 
 
 def test_a_signal_aborts_once():
-    controller, heard = AbortController(), []
+    controller, heard, unheard = AbortController(), [], []
     signal = controller.signal
     signal.on("abort", heard.append)
     signal.add_event_listener("abort", lambda: heard.append(signal.aborted), once=True)
-    signal.add_event_listener("abort", pytest.fail)
-    signal.remove_event_listener("abort", pytest.fail)
+    signal.add_event_listener("abort", unheard.append)
+    signal.remove_event_listener("abort", unheard.append)
     signal.throw_if_aborted()
     controller.abort("first")
     controller.abort("second")
-    assert heard == ["first", True]
+    assert (heard, unheard) == (["first", True], [])
     with pytest.raises(node.PromiseRejection, match="first"):
         signal.throw_if_aborted()
 

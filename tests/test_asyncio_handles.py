@@ -117,12 +117,13 @@ def test_a_reader_removed_earlier_in_the_turn_does_not_run(loop, pair):
 
 
 def test_a_descriptor_may_be_closed_while_it_is_watched(loop):
-    read_end, write_end = os.pipe()
-    loop.add_reader(read_end, pytest.fail)
+    (read_end, write_end), ran = os.pipe(), []
+    loop.add_reader(read_end, ran.append, "reader")
     take_a_turn(loop)
     os.close(read_end)
     os.close(write_end)
     take_a_turn(loop)
+    assert ran == []
     assert loop.remove_reader(read_end)
     assert not loop.remove_reader(read_end)
 

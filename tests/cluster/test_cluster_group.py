@@ -22,15 +22,19 @@ def group_of(tmp_path):
 
 
 def test_a_reload_waits_for_an_app_that_is_slow_to_listen(group_of, tmp_path):
+    slow = "import os, pynodeloop as node\nprint('slow')\n"
+    slow += "while not os.path.exists('go'): await node.sleep(10)"
+
     async def main():
         async with group_of(PID_SERVER, listen_timeout=60_000) as group:
             (old,), (address,) = group.workers, group.addresses
-            slow = "import pynodeloop as node\nprint('slow')\nawait node.sleep(1000)" + PID_SERVER
-            write_script(tmp_path, slow)
+            write_script(tmp_path, slow + PID_SERVER)
             reloading = group.reload()
             await events.once(group, "output")
             await node.sleep(700)  # longer than a script that never listens is given
-            assert int(get(address.port)) in (old.pid, *(each.pid for each in group._living))
+            assert list(group.workers) == [old]
+            assert int(get(address.port)) == old.pid
+            (tmp_path / "go").touch()
             await reloading
             (new,) = group.workers
             assert (new.state, new.restarts, old.process.exit_code) == ("listening", 1, 0)

@@ -187,7 +187,7 @@ def test_files_streams_hashes_children_and_websockets(hosted, tmp_path):
             WebSocketServer(server=server).on("connection", lambda peer: peer.send("first"))
             client = WebSocket(url_of(server).replace("http", "ws"))
             await events.once(client, "open")
-            assert (await events.once(client, "message"))[0] in ("first", b"first")
+            assert (await events.once(client, "message"))[0] == "first"
             client.close()
         node.run()
 
@@ -447,10 +447,12 @@ async def test_it(url, again):
 """
     )
     result = run_script(
-        "import pytest; pytest.main(['-q', '-o', 'asyncio_default_fixture_loop_scope=function'])",
+        "import sys, pytest; sys.exit(pytest.main())",
+        *("-q", "-o", "asyncio_default_fixture_loop_scope=function"),
         command=False,
     )
-    assert ("2 passed" in result.stdout, result.stderr) == (True, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout
+    assert "2 passed" in result.stdout
 
 
 def test_a_deadline_inside_run_leaves_the_caller_uncancelled():

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from manual_pages import FENCE, HEADING, PAGES, PORTS, ROOT, Reader, blocks_of, exchanges
+from programs import COMMAND, Terminal
 
 from pynodeloop import cli
 from scripts.reference import anchor
@@ -59,10 +60,7 @@ def test_addresses_that_are_not_the_pages_own_are_noticed():
 
 
 @for_each([page for page in PAGES if sources(page, "pycon")])
-def test_the_repl_answers_as_shown(page, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "tests/process")
-    from programs import COMMAND, Terminal
-
+def test_the_repl_answers_as_shown(page):
     for source in sources(page, "pycon"):
         assert strangers(source) == set()
         with Terminal(COMMAND, PYNODELOOP_REPL_HISTORY="") as terminal:
@@ -112,7 +110,9 @@ def test_the_commands_and_their_flags_exist(capsys, monkeypatch):
 
 def test_the_make_targets_exist():
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
-    assert [(page, words) for page, words in commands("make") if words[0] not in targets] == []
+    found = list(commands("make"))
+    assert found
+    assert [(page, words) for page, words in found if words[0] not in targets] == []
 
 
 @for_each(PAGES)

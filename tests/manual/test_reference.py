@@ -59,6 +59,7 @@ def test_all_is_what_a_module_defines_without_an_underscore():
 
 def test_help_finds_the_names_that_are_made_on_demand(run_script):
     names = [module.__name__ for module in MODULES if hasattr(module, "__getattr__")]
+    assert names
     result = run_script(f"""
         import importlib
         for module in map(importlib.import_module, {names}):

@@ -164,7 +164,7 @@ def test_each_of_an_apps_plain_handlers_is_a_callback():
 
 
 def test_a_request_that_gets_no_answer_has_no_status():
-    with trace.record() as recording, pytest.raises(Exception, match=r"fetch|hang|reset"):
+    with trace.record() as recording, pytest.raises(ConnectionError):
         serve_and_fetch(lambda req, res: req.socket.destroy(), "/gone")
     assert {(event.name, event.status) for event in of_kind(recording, "request")} == {
         ("GET /gone", None)
