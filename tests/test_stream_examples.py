@@ -45,6 +45,7 @@ def file_server(path):
         yield get
 
 
+@pytest.mark.measures_memory
 @pytest.mark.parametrize(
     ("url", "least", "most"), [("/pipe", -MIB, 16 * MIB), ("/read_file", CLIENTS * 24 * MIB, 2**40)]
 )
@@ -73,6 +74,7 @@ def test_upper_case_keeps_split_characters_whole(tmp_path):
     assert run("upper_case", "--in", input=text.encode()) == expected
 
 
+@pytest.mark.measures_memory
 def test_upper_case_on_input_larger_than_its_memory():
     limit, size = 96 * MIB, 128 * MIB
     with (

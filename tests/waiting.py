@@ -1,5 +1,7 @@
 """Waiting for what gives no event, such as the end of a process that is not our child."""
 
+import os
+import signal
 import time
 from pathlib import Path
 
@@ -24,3 +26,12 @@ def is_alive(task):
 
 def wait_until_gone(*tasks):
     wait_until(lambda: not any(map(is_alive, tasks)), f"one of {tasks} is still running")
+
+
+def must_end(pid):
+    """For a process that would otherwise spin on for ever after a failure."""
+    try:
+        wait_until_gone(pid)
+    finally:
+        if is_alive(pid):
+            os.kill(pid, signal.SIGKILL)

@@ -87,8 +87,12 @@ def test_timeout():
     assert "timed out" in str(error)
 
 
-def test_output_that_a_timeout_cut_short_is_no_success():
-    error = failure_of(exec("sleep 60 & echo $!", timeout=300))
+def test_output_that_a_timeout_cut_short_is_no_success(node_clock):
+    child = exec("sleep 60 & echo $!", timeout=30_000)
+    both = node.Promise.all([once(child.stdout, "data"), once(child, "exit")])
+    node.get_loop().run_until_complete(both)
+    child.stdout.unref(), child.stderr.unref()  # so that the clock does not wait for them
+    error = failure_of(child)
     os.kill(int(error.stdout), signal.SIGKILL)
     assert (error.code, error.killed) == (0, True)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from cluster_tools import connect, get, running, write_script
-from waiting import wait_until_gone
+from waiting import must_end, wait_until_gone
 
 from pynodeloop import cluster
 
@@ -105,7 +105,7 @@ def test_a_blocked_orphan_is_ended(tmp_path):
         connection.request("GET", "/stuck")
         pid = int(primary.stdout.readline())
         primary.kill()
-        wait_until_gone(pid)
+        must_end(pid)
 
 
 def test_fork_in_a_test_points_to_start():

@@ -67,11 +67,19 @@ def test_the_lab_and_bench_show_progress_and_then_clear_it():
 
 def test_the_interrupt_button_ends_an_experiment_in_a_cell_that_awaits():
     source = """
-import asyncio, os, signal, threading, psutil
+import asyncio, contextlib, os, signal, threading, time, psutil
 from pynodeloop import lab
 
+def is_serving():
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = psutil.Process().children(recursive=True)
+        return any(each.status == "LISTEN" for one in family for each in one.net_connections())
+def interrupt():
+    while not is_serving():
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGINT)
 await asyncio.sleep(0)
-threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+threading.Thread(target=interrupt, daemon=True).start()
 try:
     lab.blocking(spin=50_000)
 except KeyboardInterrupt:

@@ -136,13 +136,15 @@ def test_posting_does_not_wait_for_a_loop_that_computes(loop):
         posted.append(loop.is_running() and loop.call_soon_threadsafe(ran.append, "posted"))
 
     def compute():
-        threading.Timer(0.05, post).start()
+        poster.start()
         while not posted:
             pass
         loop.call_soon(ran.append, "own")
 
+    poster = threading.Timer(0.05, post)
     loop.call_soon(compute)
     node.run()
+    poster.join()
     assert ran == ["posted", "own"]
 
 

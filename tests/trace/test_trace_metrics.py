@@ -30,7 +30,7 @@ def test_the_delay_is_that_of_an_event_at_a_random_moment():
     stretches = [(200.0, 1), (50.0, 4), (1.0, 100)]
     waits = [
         length - at / 10
-        for length, count in stretches * 1
+        for length, count in stretches
         for at in range(int(length * 10))
         for _ in range(count)
     ]

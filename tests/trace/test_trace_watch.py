@@ -28,6 +28,14 @@ HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 needs_gil = pytest.mark.skipif(not HAS_GIL, reason="there is no GIL to hold")
 
 
+@pytest.fixture(autouse=True)
+def short_collections():
+    """Going through all that earlier tests have left would be a stall of its own."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def innocent():
     return [str(number) for number in range(10)]
 
@@ -222,12 +230,12 @@ def test_the_longest_of_several_lines_is_blamed():
 
 
 def test_a_chain_of_ticks_that_starves_the_loop():
-    def again(end):
-        time.sleep(0.005)  # guilty
-        if time.monotonic() < end:
-            node.next_tick(again, end)
+    def again(left):
+        time.sleep(LONG / 60)  # guilty
+        if left:
+            node.next_tick(again, left - 1)
 
-    stalls = stalls_of(lambda: again(time.monotonic() + LONG))
+    stalls = stalls_of(lambda: again(60))
     check(stalls, again, "blocking", certain=True)
 
 
@@ -420,7 +428,7 @@ def test_a_process_that_was_suspended_blames_no_line(tmp_path):
         os.waitpid(child.pid, os.WUNTRACED)
         time.sleep(0.4)
         child.send_signal(signal.SIGCONT)
-        assert child.communicate()[1] == b""
+        assert (child.communicate()[1], child.returncode) == (b"", 0)
 
 
 @pytest.mark.limit("trace: the wait for a stall to end")

@@ -178,6 +178,7 @@ def test_terminate(host, story, when):
     worker.post_message("too late")
     if when != "asleep":
         assert worker._host.id not in [thread.native_id for thread in threading.enumerate()]
+    wait_until_gone(worker._host.id)  # a thread that sleeps ends only when it wakes
 
 
 def test_an_uncaught_error_arrives_with_its_traceback_and_not_at_our_listeners(host, story):

@@ -10,6 +10,7 @@ import threading
 
 import pytest
 from sanitizers import needs_real_forks
+from waiting import wait_until_gone
 
 import pynodeloop as node
 from pynodeloop import fs, worker_threads
@@ -200,8 +201,9 @@ def test_a_death_is_noticed_although_a_fork_holds_the_workers_descriptors(pool, 
         try:
             await pool.run(fork_and_die)
         finally:
-            os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
-            await node.sleep(50)  # for the end of the pipes that it held
+            os.kill(pid := int((tmp_path / "pid").read_text()), signal.SIGKILL)
+            wait_until_gone(pid)
+            await node.sleep(50)  # for the loop to see the end of the pipes that it held
 
     with pytest.raises(WorkerExitError, match="code 5"):
         node.run(main())

@@ -10,7 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from waiting import is_alive, wait_until_gone
+from waiting import is_alive, must_end
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "workers.py"
 
@@ -73,11 +73,7 @@ def test_a_worker_deep_in_c_does_not_outlive_its_parent(ending):
         worker = int(parent.stdout.readline())
         assert is_alive(worker)
         parent.stdin.close() if ending == "exits" else parent.kill()
-        try:
-            wait_until_gone(worker)
-        finally:
-            if is_alive(worker):
-                os.kill(worker, signal.SIGKILL)
+        must_end(worker)
 
 
 def test_workers_survive_an_interrupt_of_the_process_group():
