@@ -1,10 +1,9 @@
 """Node.js's runtime model for Python: the event loop, timers, promises and the thread pool."""
 
-from typing import TYPE_CHECKING
-
 from . import _hooks, _primary, process
 from ._abort import AbortController, AbortSignal
 from ._errors import AbortError, AggregateError, PromiseRejection, StuckTasksError
+from ._fetch import Headers, Response, fetch
 from ._loop import Loop, new_event_loop
 from ._native import (
     Deferred,
@@ -24,23 +23,6 @@ from ._native import (
 )
 from ._promises import promisify, sleep
 from ._run import get_loop, now, run
-
-if TYPE_CHECKING:
-    from ._fetch import Headers, Response, fetch
-else:
-
-    def __getattr__(name: str) -> object:
-        """Load the HTTP client only for a program that uses it."""
-        if name not in ("Headers", "Response", "fetch"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from . import _fetch
-
-        globals()[name] = getattr(_fetch, name)
-        return globals()[name]
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
-
 
 __version__ = "0.1.0"
 

@@ -72,6 +72,10 @@ def test_python_has_no_import_circles():
     assert "pynodeloop" in graphlib.TopologicalSorter(graph).static_order()  # or CycleError
 
 
+def test_the_package_has_no_getattr_to_slow_each_look_up():
+    assert not hasattr(importlib.import_module("pynodeloop"), "__getattr__")
+
+
 def test_importing_the_package_imports_nothing_from_third_parties():
     program = (
         "import sys; old = set(sys.modules); import pynodeloop; print(*set(sys.modules) - old)"

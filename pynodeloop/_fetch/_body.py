@@ -56,9 +56,9 @@ class Body:
 
     __slots__ = ("_coding", "_is_collected", "_loop", "_message")
 
-    def __init__(self, message: ClientResponse, coding: str | None) -> None:
+    def __init__(self, message: ClientResponse, codings: list[str] | None) -> None:
         self._message = message
-        self._coding = coding
+        self._coding = None if codings is None else ",".join(codings)
         self._is_collected = False
         self._loop = get_loop()
         message._set_referenced(False)

@@ -7,11 +7,13 @@ from urllib.parse import quote_from_bytes
 from .. import http
 from .._abort import AbortSignal, abort_error, check_signal
 from .._errors import as_exception, coded, invalid_type, invalid_value
-from .._native import ClientRequest, ClientResponse, Deferred, Promise, Readable
-from ..http._client import MAX_HEADER_SIZE, choose_agent, dispatch, new_request, obey
+from .._native import ClientRequest, ClientResponse, Deferred, Readable
+from ..http._client import choose_agent, dispatch, new_request, obey
 from ..http._target import Origin, split_url
 from ..stream._finished import ignore
 from ..url import URL, URLSearchParams
+from ._body import Body
+from ._headers import Headers
 from ._response import Response
 
 _MOST_REDIRECTS = 20
@@ -79,7 +81,7 @@ def _bad_redirect(problem: str, code: str = "ERR_FETCH_REDIRECT") -> ValueError:
     return coded(ValueError(f"cannot follow the redirect: {problem}"), code)
 
 
-class _Fetch:
+class Fetch:
     """One call of fetch. It lets go of the promise once that is settled: see Body."""
 
     origin: Origin
@@ -191,7 +193,10 @@ class _Fetch:
                 return
         outcome, self.outcome, self.request = self.outcome, None, None
         if outcome is not None:
-            outcome.resolve(Response(message, self.origin, self.path, self.redirects > 0))
+            values = message.headers_distinct
+            body = Body(message, values.get("content-encoding"))
+            place, redirected = (self.origin, self.path), self.redirects > 0
+            outcome.resolve(Response(message, Headers(values), body, place, redirected))
 
     def _redirect(self, message: ClientResponse, locations: list[str]) -> None:
         message.req.off("error", self.fail).on("error", ignore)
@@ -232,32 +237,3 @@ class _Fetch:
             self.method, self.content, self.content_type = "GET", None, None
             for name in _BODY_HEADERS:
                 self.headers.pop(name, None)
-
-
-def fetch(
-    url: str | URL,
-    *,
-    method: str = "GET",
-    headers: Any = None,
-    body: object = None,
-    redirect: Literal["follow", "manual", "error"] = "follow",
-    signal: AbortSignal | None = None,
-    timeout: float | None = 300_000,
-    agent: http.Agent | Literal[False] | None = None,
-    max_header_size: int = MAX_HEADER_SIZE,
-    **options: Any,
-) -> Promise[Response]:
-    """Send a request, and return a promise for its `Response`, whatever the status.
-
-    `body` is a str, bytes, `URLSearchParams`, a `Readable` or an iterable of chunks. `timeout` is
-    the longest silence, in milliseconds. Other options say how to connect: `socket_path`, and those
-    of `net.connect` and `tls.connect`.
-    """
-    outcome = Promise.with_resolvers()
-    call = _Fetch(outcome, redirect, signal, timeout, agent, max_header_size, options)
-    try:
-        call.start(url, method, headers, body)
-    except Exception as error:
-        call.fail(error)
-    outcome.promise._when_abandoned(call.abandon)
-    return outcome.promise

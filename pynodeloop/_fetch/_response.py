@@ -1,17 +1,20 @@
 """What fetch gives."""
 
+from __future__ import annotations
+
 import builtins
 import codecs
-import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._closable import Closable
 from .._errors import coded
 from .._native import ClientResponse, Promise, Readable
-from ..http._target import Origin
-from ._body import Body
 from ._headers import Headers
+
+if TYPE_CHECKING:
+    from ..http._target import Origin
+    from ._body import Body
 
 _T = TypeVar("_T")
 
@@ -23,6 +26,8 @@ def _to_text(data: bytes) -> str:
 
 
 def _to_json(data: bytes) -> Any:
+    import json
+
     return json.loads(_to_text(data))
 
 
@@ -42,19 +47,22 @@ class Response(Closable):
     )
 
     def __init__(
-        self, message: ClientResponse, origin: Origin, path: str, redirected: bool
+        self,
+        message: ClientResponse,
+        headers: Headers,
+        body: Body,
+        place: tuple[Origin, str],
+        redirected: bool,
     ) -> None:
-        values = message.headers_distinct
         self.status = message.status_code
         """The HTTP status."""
-        self.headers = Headers(values)
+        self.headers = headers
         """The headers, as a read-only mapping that ignores case."""
         self.redirected = redirected
         """Whether a redirect was followed."""
         self._message = message
-        self._place = origin, path
-        coding = self.headers["content-encoding"] if "content-encoding" in values else None
-        self._body = Body(message, coding)
+        self._place = place
+        self._body = body
         self._stream: Readable | None = None
         self._used = False
 

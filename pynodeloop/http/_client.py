@@ -5,14 +5,13 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from .._abort import AbortSignal, abort_error, check_signal, on_abort
+from .._defaults import MAX_HEADER_SIZE
 from .._errors import coded, invalid_type
 from .._native import ClientRequest, check_callback, client_request
 from ..stream._finished import ignore
 from ..url import URL
 from ._agent import Agent
 from ._target import Origin, make_origin, split_url
-
-MAX_HEADER_SIZE = 16_384
 
 Listener = Callable[..., object]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from .. import _native, net
+from .._defaults import MAX_HEADER_SIZE
 from .._errors import check_number, invalid_value, is_sign_of_a_cut
 
 _log = logging.getLogger("pynodeloop.http")
@@ -62,7 +63,7 @@ class Server(net.Server):
         request_timeout: float = 300_000,
         send_timeout: float = 900_000,
         timeout: float = 0,
-        max_header_size: int = 16_384,
+        max_header_size: int = MAX_HEADER_SIZE,
         max_requests_per_socket: int = 0,
         no_delay: bool = True,
         keep_alive: bool = False,
