@@ -293,6 +293,7 @@ pnl_tls *pnl_tls_new(pnl_loop *loop, PyObject *settings)
    cannot see. */
 void pnl_tls_retire(pnl_tls *tls)
 {
+    pnl_buffer_free(&tls->held);
     if (!SSL_is_server(tls->ssl))
         return;
     tls->host = NULL;
@@ -307,6 +308,7 @@ void pnl_tls_free(pnl_tls *tls)
     SSL_free(tls->ssl);
     SSL_SESSION_free(tls->session);
     pnl_buffer_free(&tls->output);
+    pnl_buffer_free(&tls->held);
     Py_XDECREF(tls->settings);
     Py_XDECREF(tls->first_name);
     PyMem_Free(tls);
@@ -388,6 +390,11 @@ size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, s
     }
     tls->input_size = 0;
     return total;
+}
+
+bool pnl_tls_is_amid_message(const pnl_tls *tls)
+{
+    return tls->established && !tls->failed && SSL_in_init(tls->ssl);
 }
 
 void pnl_tls_write(pnl_tls *tls, const char *plain, size_t size)

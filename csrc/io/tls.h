@@ -11,6 +11,9 @@
 /* The most that pnl_tls_read can give beyond the size of its input: a record that was waiting. */
 #define PNL_TLS_CARRY_OVER (32 * 1024)
 
+/* No record is shorter: a header, a byte, its type, and the shortest tag. */
+#define PNL_TLS_LEAST_RECORD (5 + 1 + 1 + 8)
+
 typedef struct {
     PyObject_HEAD
     SSL_CTX *ctx;
@@ -33,6 +36,7 @@ typedef struct {
     const char *input;
     size_t input_size;
     pnl_buffer output;
+    pnl_buffer held; /* plain text that the wire keeps while pnl_tls_is_amid_message */
 
     SSL_SESSION *session;  /* the latest that a client may resume */
     unsigned long failure; /* OpenSSL's error */
@@ -53,6 +57,9 @@ void pnl_tls_free(pnl_tls *tls);
 /* Consumes all of the input, goes on with the handshake, and returns how much it decrypted. The
    flags say what else happened. A server's choice of context may run user code. */
 size_t pnl_tls_read(pnl_tls *tls, const char *input, size_t size, char *plain, size_t room);
+/* Whether only some of the records of a late handshake message, such as a ticket, have come. Until
+   the rest has, OpenSSL can neither write nor close. */
+bool pnl_tls_is_amid_message(const pnl_tls *tls);
 void pnl_tls_write(pnl_tls *tls, const char *plain, size_t size);
 void pnl_tls_close(pnl_tls *tls);
 

@@ -64,6 +64,9 @@ static void lend_buffer(uv_handle_t *uv, size_t Py_UNUSED(suggested), uv_buf_t *
     bool takes =
         loop->halt == NULL && !pnl_loop_inherited(loop) && wire_of(uv)->resting_turn != loop->turn;
     unsigned room = wire_of(uv)->tls ? CIPHERTEXT_ROOM : PNL_READ_BUFFER_SIZE;
+    /* It reads only for the sake of held output, and must stop before the next record of data. */
+    if (!wire_of(uv)->reading)
+        room = PNL_TLS_LEAST_RECORD;
     *buffer = uv_buf_init(loop->read_buffer, takes ? room : 0);
 }
 
@@ -85,7 +88,7 @@ static void deliver(pnl_wire *wire, const char *data, size_t size)
 
 static void reach_eof(pnl_wire *wire)
 {
-    if (!pnl_wire_is_ready(wire)) {
+    if (!pnl_wire_is_ready(wire) || (wire->tls != NULL && pnl_tls_is_amid_message(wire->tls))) {
         pnl_wire_fail(wire, ECONNRESET, "handshake");
         return;
     }
@@ -101,6 +104,8 @@ static void decrypt(pnl_wire *wire, const char *data, size_t size)
     char *plain = wire->handle.loop->read_buffer + CIPHERTEXT_ROOM;
     bool was_established = tls->established;
     size = pnl_tls_read(tls, data, size, plain, PNL_READ_BUFFER_SIZE - CIPHERTEXT_ROOM);
+    if (wire->holding && !tls->failed && !pnl_tls_is_amid_message(tls))
+        pnl_wire_release_held(wire);
     if (!tls->failed && pnl_wire_send_ciphertext(wire) < 0)
         PyErr_Clear();
     if (tls->established && !was_established)
@@ -139,11 +144,12 @@ static ssize_t peek(pnl_wire *wire)
 
 static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer);
 
-static void tell_libuv_of_reading(pnl_wire *wire)
+void pnl_wire_update_reading(pnl_wire *wire)
 {
-    int status = wire->reading ? uv_read_start(&wire->uv.stream, lend_buffer, on_read)
-                               : uv_read_stop(&wire->uv.stream);
-    if (status < 0)
+    int status = wire->reading || wire->holding
+                     ? uv_read_start(&wire->uv.stream, lend_buffer, on_read)
+                     : uv_read_stop(&wire->uv.stream);
+    if (status < 0 && status != UV_EALREADY)
         pnl_wire_fail(wire, -status, "read");
 }
 
@@ -153,7 +159,7 @@ static void check_hang_up(pnl_wire *wire)
 {
     ssize_t size = peek(wire);
     if (size > 0)
-        tell_libuv_of_reading(wire);
+        pnl_wire_update_reading(wire);
     else if (size < 0 && errno == ECONNRESET)
         pnl_wire_fail(wire, ECONNRESET, pnl_wire_is_ready(wire) ? "read" : "handshake");
     else
@@ -184,7 +190,7 @@ void pnl_wire_set_reading(pnl_wire *wire, bool reading)
         return;
     wire->reading = reading;
     update_activity(wire);
-    tell_libuv_of_reading(wire);
+    pnl_wire_update_reading(wire);
 }
 
 int pnl_wire_descriptor(pnl_wire *wire)

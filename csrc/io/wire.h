@@ -67,7 +67,8 @@ typedef struct {
     const char *failed_call;
     int error;             /* a positive errno, or 0 */
     uint32_t resting_turn; /* the loop's turn in which it reads no more */
-    uint32_t backlog;      /* writes that libuv still holds */
+    uint32_t backlog;      /* writes that libuv still has, and one more while `holding` */
+    bool holding;          /* output waits for the rest of a TLS message */
     bool reading, at_eof, shut, released;
 } pnl_wire;
 

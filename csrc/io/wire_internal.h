@@ -33,6 +33,12 @@ static inline void update_activity(pnl_wire *wire)
     pnl_handle_set_active(&wire->handle, wire->reading || wire->backlog > 0);
 }
 
+/* Has libuv read if the wire is `reading` or `holding`, and otherwise not. */
+void pnl_wire_update_reading(pnl_wire *wire);
+
+/* Sends what a wire that is `holding` has held, and its end if it has been shut. */
+void pnl_wire_release_held(pnl_wire *wire);
+
 void pnl_wire_note_traffic(pnl_wire *wire);
 
 /* A write of `size` bytes has joined the backlog. The first starts the service's `send_timeout`. */

@@ -20,10 +20,23 @@ static void shut_if_flushed(pnl_wire *wire)
         pnl_wire_fail(wire, errno, "shutdown");
 }
 
+/* Whether output must wait for TLS. If so it counts as backlog, which holds the writers back. */
+static bool must_hold(pnl_wire *wire)
+{
+    if (!wire->holding && pnl_tls_is_amid_message(wire->tls)) {
+        wire->holding = true;
+        wire->backlog++;
+        update_activity(wire);
+        pnl_wire_update_reading(wire);
+        pnl_wire_note_queued(wire, 0);
+    }
+    return wire->holding;
+}
+
 /* A failure here has closed the wire, which says all that there is to say. */
 static void send_close_alert(pnl_wire *wire)
 {
-    if (wire->tls == NULL || wire->shut || !pnl_wire_is_open(wire))
+    if (wire->tls == NULL || wire->shut || !pnl_wire_is_open(wire) || must_hold(wire))
         return;
     pnl_tls_close(wire->tls);
     if (pnl_wire_send_ciphertext(wire) < 0)
@@ -62,12 +75,9 @@ static void free_write(queued_write *write)
     PyMem_Free(write);
 }
 
-static void on_written(uv_write_t *uv, int status)
+static void leave_backlog(pnl_wire *wire, int status)
 {
-    pnl_wire *wire = wire_of(uv->handle);
     pnl_loop *loop = wire->handle.loop;
-    pnl_loop_attach(loop);
-    free_write((queued_write *)uv);
     if (--wire->backlog == 0)
         pnl_timer_disarm(&loop->timers, &wire->stall.timer);
     update_activity(wire);
@@ -77,6 +87,14 @@ static void on_written(uv_write_t *uv, int status)
     shut_if_flushed(wire);
     if (wire->backlog == 0 && pnl_defer(&loop->polled, &wire->flush_work, tell_flushed))
         Py_INCREF(wire);
+}
+
+static void on_written(uv_write_t *uv, int status)
+{
+    pnl_wire *wire = wire_of(uv->handle);
+    pnl_loop_attach(wire->handle.loop);
+    free_write((queued_write *)uv);
+    leave_backlog(wire, status);
 }
 
 /* `owners` has the object behind each buffer, or NULL for one that must be copied. */
@@ -176,6 +194,31 @@ static int encrypt_and_transmit(pnl_wire *wire, const uv_buf_t *buffers, size_t 
     return 0;
 }
 
+static int send_under_tls(pnl_wire *wire, const uv_buf_t *buffers, size_t count)
+{
+    if (!must_hold(wire))
+        return encrypt_and_transmit(wire, buffers, count);
+    for (size_t i = 0; i < count; i++) {
+        if (pnl_buffer_append(&wire->tls->held, buffers[i].base, buffers[i].len) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void pnl_wire_release_held(pnl_wire *wire)
+{
+    pnl_buffer *held = &wire->tls->held;
+    bool was_shut = wire->shut;
+    wire->holding = wire->shut = false;
+    pnl_wire_update_reading(wire);
+    if (encrypt_and_transmit(wire, &(uv_buf_t){held->data, held->size}, 1) < 0)
+        PyErr_Clear(); /* it has closed the wire */
+    pnl_buffer_free(held);
+    if (was_shut)
+        pnl_wire_shut(wire);
+    leave_backlog(wire, 0);
+}
+
 int pnl_wire_send(pnl_wire *wire, PyObject *const *chunks, Py_ssize_t count, const char *tail)
 {
     uv_buf_t few_buffers[BUFFERS_ON_STACK], *buffers = few_buffers;
@@ -201,8 +244,8 @@ int pnl_wire_send(pnl_wire *wire, PyObject *const *chunks, Py_ssize_t count, con
         PyErr_NoMemory();
         status = -1;
     } else if (used > 0 && pnl_wire_is_open(wire) && !wire->shut && pnl_wire_is_ready(wire)) {
-        status = wire->tls ? encrypt_and_transmit(wire, buffers, used)
-                           : transmit(wire, buffers, owners, used);
+        status =
+            wire->tls ? send_under_tls(wire, buffers, used) : transmit(wire, buffers, owners, used);
     }
     /* With bytes missing from its middle, the stream cannot go on. */
     if (status < 0)

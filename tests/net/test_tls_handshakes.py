@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import socket
 import ssl
+import threading
 
 import pytest
 from cryptography import x509
@@ -15,7 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 import pynodeloop as node
 from pynodeloop import tls
 
-ALERT, HANDSHAKE = 21, 22
+ALERT, HANDSHAKE, DATA = 21, 22, 23
 
 
 def echo(connection):
@@ -151,9 +152,9 @@ def missigned(ca, subject):
     return secret + certificate.public_bytes(pem)
 
 
-def shake_hands(connection, context):
+def shake_hands(connection, context, incoming=None):
     """Returns the client and its output, with the last flight of TLS 1.3 still in that."""
-    incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+    incoming, outgoing = incoming or ssl.MemoryBIO(), ssl.MemoryBIO()
     client = context.wrap_bio(incoming, outgoing, server_hostname="localhost")
     while True:
         with contextlib.suppress(ssl.SSLWantReadError):
@@ -236,3 +237,79 @@ def test_a_missing_file_of_authorities_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "absent.pem"))
     with pytest.raises(ssl.SSLError, match=r"absent\.pem failed: No such file"):
         tls.create_secure_context()
+
+
+def seal(key_log, sender, *contents):
+    """Returns a sender's first records after a TLS 1.3 handshake, which OpenSSL would not split."""
+    lines = key_log.read_text().splitlines()
+    [secret] = [line.split()[2] for line in lines if line.startswith(f"{sender}_TRAFFIC_SECRET_0")]
+
+    def expand(label, size):  # RFC 8446 7.1
+        info = size.to_bytes(2) + sized(1, b"tls13 " + label) + b"\0\1"
+        return hmac.digest(bytes.fromhex(secret), info, "sha384")[:size]
+
+    cipher, records = AESGCM(expand(b"key", 32)), []
+    for count, (kind, data) in enumerate(contents):
+        nonce = (int.from_bytes(expand(b"iv", 12)) ^ count).to_bytes(12)
+        head = record(DATA, data + bytes(17))[:5]
+        records.append(head + cipher.encrypt(nonce, data + bytes([kind]), head))
+    return records
+
+
+def interrupt_key_update(listener, finish, credentials, ca, key_log):
+    """Calls `listener(peer)` amid a client's KeyUpdate, and then `finish(connection, rest)`.
+
+    Returns what the client reads up to the closing alert, or None without one."""
+    context = ssl.create_default_context(cadata=ca.decode())
+    context.keylog_filename = key_log
+    called = threading.Event()
+
+    def client(connection):
+        incoming = ssl.MemoryBIO()
+        secure, outgoing = shake_hands(connection, context, incoming)
+        parts = [(DATA, b"hello"), (HANDSHAKE, b"\x18\0\0\1"), (HANDSHAKE, b"\1")]
+        hello, half, rest = seal(key_log, "CLIENT", *parts)
+        connection.sendall(outgoing.read() + hello + half)
+        assert called.wait(20)
+        finish(connection, rest)
+        with contextlib.suppress(ConnectionResetError):
+            while data := connection.recv(65536):
+                incoming.write(data)
+        with contextlib.suppress(ssl.SSLError):
+            return b"".join(iter(secure.read, b""))
+        return None
+
+    def accept(peer):
+        peer.unshift(bytes(1 << 16))  # so "hello" stops the reading, until the listener takes it
+        node.set_immediate(lambda: (listener(peer), called.set()))
+
+    options = {"ciphers": "TLS_AES_256_GCM_SHA384", **credentials()}
+    return meet(tls.create_server(accept, **options), client)
+
+
+@pytest.mark.parametrize("size", [0, 5, 100_000])
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_output_waits_for_the_rest_of_a_key_update(credentials, ca, tmp_path, size, is_paused):
+    def listener(peer):
+        peer.on("error", errors.append).on("finish", peer.destroy)
+        if not is_paused:
+            peer.read()
+        peer.end(bytes(size))
+
+    errors = []
+    read = interrupt_key_update(listener, socket.socket.sendall, credentials, ca, tmp_path / "keys")
+    assert (read, errors) == (bytes(size), [])
+
+
+def test_output_fails_if_the_rest_of_a_key_update_never_comes(credentials, ca, tmp_path):
+    def listener(peer):
+        peer.on("error", lambda error: seen.append(error.code))
+        peer.write("lost", lambda error: seen.append(error is not None))
+
+    def leave(connection, rest):
+        connection.shutdown(socket.SHUT_WR)
+
+    seen = []
+    assert interrupt_key_update(listener, leave, credentials, ca, tmp_path / "keys") is None
+    node.run()
+    assert seen == [True, "ECONNRESET"]
