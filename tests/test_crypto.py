@@ -13,6 +13,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sanitizers import SANITIZED
 
 import pynodeloop as node
 from pynodeloop import _native, crypto, threadpool
@@ -438,3 +439,35 @@ def test_exiting_while_daemon_threads_hash_neither_waits_nor_crashes(run_script)
     """
     result = run_script(source, command=False)
     assert (result.returncode, result.stdout, result.stderr) == (0, "0\n", "")
+
+
+@pytest.mark.skipif(SANITIZED, reason="a fork may catch a sanitizer's own allocator locked")
+def test_a_child_forked_amid_jobs_can_use_openssl(run_script):
+    source = f"""
+        import os, signal, time, warnings
+        import pynodeloop as node
+        from pynodeloop import crypto
+
+        def start_jobs():
+            return node.Promise.all([crypto.random_bytes(8192), crypto.scrypt("a", "b", 8, N=2)])
+
+        def in_child(function, *args):
+            if os.fork() == 0:
+                signal.alarm(10)
+                function(*args)
+                os._exit(0)
+            assert os.wait()[1] == 0
+
+        def fork_after(delay):
+            crypto.pbkdf2("a", "b", {ENDLESS}, 64, "md5")  # which the fork must not wait for
+            start_jobs()
+            time.sleep(delay)
+            in_child(lambda: node.run(start_jobs()))
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        # OpenSSL holds its locks longest at first use, so each try has a process of its own.
+        for step in range(20):
+            in_child(fork_after, step * 0.0002)
+    """
+    result = run_script(source, command=False)
+    assert (result.returncode, result.stderr) == (0, "")

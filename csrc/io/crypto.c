@@ -173,14 +173,61 @@ static void stop_sections(void)
         uv_sleep(1);
 }
 
-static void forget_parents_sections(void)
+/* Jobs and forks. Each side counts itself before it looks at the other, and a job gives way. */
+
+static atomic_int jobs_at_work, forks;
+
+static void begin_work(void)
+{
+    for (jobs_at_work++; forks > 0; jobs_at_work++) {
+        jobs_at_work--;
+        uv_sleep(1);
+    }
+}
+
+void pnl_crypto_job_leave(void)
+{
+    jobs_at_work--;
+}
+
+static bool give_way_to_fork(pnl_crypto_watch *Py_UNUSED(watch))
+{
+    if (forks > 0) {
+        pnl_crypto_job_leave();
+        begin_work();
+    }
+    return false;
+}
+
+pnl_crypto_watch pnl_crypto_job_enter(const atomic_bool *cancelled)
+{
+    begin_work();
+    return (pnl_crypto_watch){cancelled, give_way_to_fork};
+}
+
+static void before_fork(void)
+{
+    forks++;
+    while (jobs_at_work > 0)
+        uv_sleep(1);
+}
+
+static void after_fork(void)
+{
+    forks--;
+}
+
+static void forget_parents_threads(void)
 {
     open_sections = 0;
+    jobs_at_work = 0;
+    forks = 0;
 }
 
 static void init_once(void)
 {
-    init_status = pthread_atfork(NULL, NULL, forget_parents_sections) | Py_AtExit(stop_sections);
+    init_status =
+        pthread_atfork(before_fork, after_fork, forget_parents_threads) | Py_AtExit(stop_sections);
 }
 
 int pnl_crypto_setup(PyObject *module, pnl_state *state)

@@ -49,4 +49,9 @@ typedef struct {
 void pnl_crypto_section_enter(pnl_crypto_section *section, bool interruptible);
 void pnl_crypto_section_leave(pnl_crypto_section *section);
 
+/* Around a pool thread's use of OpenSSL, whose locks a forked child would find held for ever. A
+   fork waits until each such thread has left, or is at a look of its watch. */
+pnl_crypto_watch pnl_crypto_job_enter(const atomic_bool *cancelled);
+void pnl_crypto_job_leave(void);
+
 #endif

@@ -84,7 +84,9 @@ static int make_output(request *self, PyObject *length, const char *argument, Py
 
 static bool job_step(pnl_job *job)
 {
-    request_run(&((crypto_job *)job)->request, &(pnl_crypto_watch){.cancelled = &job->cancelled});
+    pnl_crypto_watch watch = pnl_crypto_job_enter(&job->cancelled);
+    request_run(&((crypto_job *)job)->request, &watch);
+    pnl_crypto_job_leave();
     return false;
 }
 
@@ -158,9 +160,10 @@ static bool pbkdf2_step(pnl_job *job)
     size_t count = 0;
     for (pnl_job *each = job; each != NULL; each = each->along)
         buffers[count++] = ((crypto_job *)each)->request.buffers;
-    pnl_crypto_watch watch = {.cancelled = &job->cancelled};
+    pnl_crypto_watch watch = pnl_crypto_job_enter(&job->cancelled);
     pnl_crypto_outcome outcome =
         pnl_crypto_outcome_of(pnl_pbkdf2_derive(&first->pbkdf2, buffers, count, &watch));
+    pnl_crypto_job_leave();
     for (pnl_job *each = job; each != NULL; each = each->along)
         ((crypto_job *)each)->request.outcome = outcome;
     return false;
