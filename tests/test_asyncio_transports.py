@@ -5,10 +5,10 @@ import asyncio
 import contextvars
 import random
 import socket
-import ssl
 import struct
 
 import pytest
+from certificates import ssl_contexts
 
 import pynodeloop as node
 from pynodeloop import trace
@@ -25,11 +25,7 @@ def run(request):
 
 @pytest.fixture(scope="module")
 def contexts(authority):
-    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    client = ssl.create_default_context()
-    authority.issue_cert(HOST).configure_cert(server)
-    authority.configure_trust(client)
-    return server, client
+    return ssl_contexts(authority)
 
 
 @pytest.fixture(params=["plain", "tls"])

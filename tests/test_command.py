@@ -1,7 +1,6 @@
-"""The `pynodeloop` command and the `process` module."""
+"""The `pynodeloop` command: how a script starts, and how it ends."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -54,18 +53,6 @@ def test_bad_command_lines(argument, status, message):
 def test_top_level_await(run_script):
     result = run_script(PRELUDE + "print(await node.sleep(1, 'a'), await asyncio.sleep(0, 'b'))")
     assert result.stdout == "a b\n"
-
-
-def test_env_is_the_real_environment(monkeypatch):
-    monkeypatch.setenv("PNL_TEST", "old")
-    assert process.env.PNL_TEST == process.env["PNL_TEST"] == dict(process.env)["PNL_TEST"] == "old"
-    process.env.PNL_TEST = 5
-    assert subprocess.check_output("echo $PNL_TEST", shell=True) == b"5\n"
-    del process.env.PNL_TEST
-    assert process.env.PNL_TEST is None
-    assert "PNL_TEST" not in os.environ
-    with pytest.raises(KeyError):
-        process.env["PNL_TEST"]
 
 
 @pytest.mark.parametrize(
@@ -209,8 +196,6 @@ def test_ctrl_c_ends_the_program_at_once_and_quietly(waiting):
         [sys.executable, "-m", "pynodeloop", "-e", source],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        # A shell starts background jobs with the signal ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         try:
             assert child.stdout.readline() == b"ready\n"

@@ -25,9 +25,6 @@ MODULES = {
     "test_buffered_proto": 1,
 }
 
-# Tests that may fail, each with its reason. Only a test of asyncio's private internals qualifies.
-EXCEPTIONS = {}
-
 pytestmark = [
     pytest.mark.timeout(400),
     pytest.mark.skipif(
@@ -56,7 +53,7 @@ def reports():
 @pytest.mark.parametrize("module", MODULES)
 def test_passes_wherever_the_stock_loop_does(module, reports):
     report = reports[module].result()
-    failed = {name: text for name, text in report["failed"].items() if name not in EXCEPTIONS}
+    failed = report["failed"]
     if failed:  # many have a time limit of their own, which a busy machine can miss
         concurrent.futures.wait(reports.values())
         failed = drive("pynodeloop", *failed)["failed"]

@@ -1,7 +1,6 @@
 """Programs written for asyncio's libraries, unchanged but for the loop that runs them."""
 
 import asyncio
-import contextvars
 import functools
 import random
 import signal
@@ -22,6 +21,7 @@ import websockets
 from aiohttp import web
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSListener
+from certificates import ssl_contexts
 from database_servers import HOST
 
 import pynodeloop as node
@@ -49,13 +49,7 @@ def on_our_loop(test):
 @pytest.fixture(params=["plain", "tls"])
 def tls(request, authority):
     """The contexts of a server and of a client, or two Nones."""
-    if request.param == "plain":
-        return None, None
-    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    client = ssl.create_default_context()
-    authority.issue_cert(HOST).configure_cert(server)
-    authority.configure_trust(client)
-    return server, client
+    return ssl_contexts(authority) if request.param == "tls" else (None, None)
 
 
 @on_our_loop
@@ -205,31 +199,11 @@ async def test_redis(way, redis_server):
             assert (await channel.get_message(timeout=None))["data"] == b"hello"
 
 
-seen = contextvars.ContextVar("seen", default="nothing")
-
-
-async def app(scope, receive, send):
-    """Tells its loop, the size of the body, and what an earlier request left in a variable."""
-    if scope["type"] == "websocket":
-        await receive()
-        await send({"type": "websocket.accept"})
-        await send({"type": "websocket.send", "text": (await receive())["text"].upper()})
-        return
-    before, size, more = seen.get(), 0, True
-    seen.set("a request")
-    while more:
-        message = await receive()
-        size, more = size + len(message["body"]), message["more_body"]
-    loop = type(asyncio.get_running_loop()) is node.Loop
-    await send({"type": "http.response.start", "status": 200})
-    await send({"type": "http.response.body", "body": f"{loop} {size} {before}".encode()})
-
-
 @pytest.mark.parametrize("parser", ["h11", "httptools"])
 def test_uvicorn(parser):
     with socket.create_server((HOST, 0)) as listener:
         address = f"{HOST}:{listener.getsockname()[1]}"
-        command = [sys.executable, "-m", "uvicorn", "test_libraries:app", "--lifespan", "off"]
+        command = [sys.executable, "-m", "uvicorn", "uvicorn_app:app", "--lifespan", "off"]
         command += ["--loop", "pynodeloop:new_event_loop", "--http", parser]
         command += ["--fd", str(listener.fileno())]
         root = __file__.rpartition("/")[0]

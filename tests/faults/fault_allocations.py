@@ -1,6 +1,6 @@
 """Fails each of a program's allocations in turn. Needs failing_malloc.c, and PYTHONMALLOC=malloc.
 
-    python fault_allocations.py PROGRAM FIRST STRIDE [all]
+    PYTHONPATH=.. python fault_allocations.py PROGRAM FIRST STRIDE [all]
 
 It prints each number before it tries it, and keeps the C stack of that allocation in `backtrace`.
 It fails those of the extension, libuv, OpenSSL and zlib, Python objects included. With `all` it

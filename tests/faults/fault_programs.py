@@ -7,13 +7,12 @@ client connects to `route(port)`.
 
 import asyncio
 import contextlib
-import functools
 import gzip
 import hashlib
 import json
 from pathlib import Path
 
-import trustme
+from certificates import secrets
 
 import pynodeloop as node
 from pynodeloop import (
@@ -59,15 +58,6 @@ def program(table):
         table[function.__name__] = contextlib.asynccontextmanager(function)
 
     return add
-
-
-@functools.cache
-def secrets():
-    """A server's options and its client's."""
-    authority = trustme.CA()
-    leaf = authority.issue_cert(HOST)
-    server = {"key": leaf.private_key_pem.bytes(), "cert": leaf.cert_chain_pems[0].bytes()}
-    return server, {"ca": authority.cert_pem.bytes()}
 
 
 async def read_all(source):

@@ -10,6 +10,7 @@ from fault_programs import PROGRAMS
 from sanitizers import FREE_THREADED
 
 DRIVER = Path(__file__).with_name("fault_allocations.py")
+SETTINGS = {"PYTHONHASHSEED": "0", "PYTHONPATH": str(DRIVER.parents[1])}
 # A free-threaded Python has only its own, so there the libraries' allocations are what fails.
 ALLOCATOR = {} if FREE_THREADED else {"PYTHONMALLOC": "malloc"}
 # These allocate thousands of times.
@@ -22,7 +23,7 @@ def test_a_failed_allocation_is_an_error_and_the_next_attempt_works(name, preloa
     stride = os.environ.get("PYNODELOOP_FAULT_STRIDE") or str(STRIDES.get(name, 3))
     result = subprocess.run(
         [sys.executable, DRIVER, name, "1", stride],
-        env=preloading("failing_malloc") | ALLOCATOR | {"PYTHONHASHSEED": "0"},
+        env=preloading("failing_malloc") | ALLOCATOR | SETTINGS,
         capture_output=True,
         text=True,
     )

@@ -12,8 +12,8 @@ import time
 
 import pytest
 from jupyter_client import KernelManager
+from waiting import PATIENCE
 
-PATIENCE = 40
 PRELUDE = "import asyncio, time, pynodeloop as node; from pynodeloop import fs, http, net, process"
 
 

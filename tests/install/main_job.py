@@ -1,4 +1,4 @@
-"""What an installed copy has to do. Prints the outcome of a request to a server of each key."""
+"""What an installed copy has to do. Prints the outcome of a request to a server with this key."""
 
 import sys
 from pathlib import Path

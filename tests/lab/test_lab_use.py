@@ -152,10 +152,9 @@ def family_once_serving(pid):
 
 
 INTERRUPTED = """
-import os, signal, sys
+import os, sys
 from pynodeloop import lab, threadpool
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
 def settings():
     return threadpool.stats()[:2], os.sched_getaffinity(0), dict(os.environ)

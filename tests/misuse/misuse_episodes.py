@@ -1,6 +1,6 @@
 """Runs seeds, each in a forked child, and prints a line of JSON for each.
 
-python tests/misuse/misuse_episodes.py DIRECTORY FIRST_SEED COUNT
+PYTHONPATH=tests python tests/misuse/misuse_episodes.py DIRECTORY FIRST_SEED COUNT
 """
 
 import concurrent.futures.thread  # noqa: F401
@@ -25,6 +25,7 @@ from pathlib import Path
 import misuse_fence
 import misuse_scenes
 import misuse_surface as surface
+from certificates import secrets
 from misuse_machine import PATIENCE, STEPS, Machine, fail, wait_for
 from misuse_place import Place, open_descriptors
 
@@ -162,7 +163,7 @@ def prepare():
             importlib.import_module(module.name)  # or their classes would count as instances
     node.Loop().close()  # libuv keeps a pipe from its first loop on
     node.url.URL("http://a/")  # its parser is loaded on first use
-    misuse_scenes.secrets()
+    secrets()
     surface.learn_signatures()
     misuse_fence.put_up()
     gc.collect()

@@ -1,10 +1,9 @@
 """Working set-ups, which random calls would seldom reach. The machine then abuses their parts."""
 
 import asyncio
-import functools
 import socket
 
-import trustme
+from certificates import secrets
 from misuse_arguments import argument
 from misuse_fence import COMMAND, HOST
 
@@ -45,15 +44,6 @@ def scene(weight):
         return function
 
     return add
-
-
-@functools.cache
-def secrets():
-    """A server's options and its client's."""
-    authority = trustme.CA()
-    leaf = authority.issue_cert(HOST)
-    server = {"key": leaf.private_key_pem.bytes(), "cert": leaf.cert_chain_pems[0].bytes()}
-    return server, {"ca": authority.cert_pem.bytes()}
 
 
 def _listen(m, server):

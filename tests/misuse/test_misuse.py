@@ -17,6 +17,7 @@ from misuse_arguments import FREE, REACHING
 EPISODES = Path(__file__).with_name("misuse_episodes.py")
 FIRST, COUNT = map(int, os.environ.get("PYNODELOOP_MISUSE_SEEDS", "0:60").split(":"))
 BATCH = 20
+IMPORTS = {"PYTHONPATH": os.pathsep.join(map(str, EPISODES.parents[:2]))}
 
 
 @pytest.mark.timeout(900)  # each episode has a deadline of its own, which tells more
@@ -25,7 +26,7 @@ def test_episodes(first, tmp_path):
     count = min(BATCH, FIRST + COUNT - first)
     result = subprocess.run(
         [sys.executable, EPISODES, tmp_path, str(first), str(count)],
-        env=os.environ | {"PYTHONMALLOC": "debug", "PYTHONHASHSEED": "0"},
+        env=os.environ | IMPORTS | {"PYTHONMALLOC": "debug", "PYTHONHASHSEED": "0"},
         capture_output=True,
         text=True,
     )
@@ -49,7 +50,5 @@ def test_every_native_type_with_methods_is_a_subject():
 
 def test_every_scene_can_be_set(run_script):
     source = "import misuse_episodes; misuse_episodes.rehearse()"
-    result = run_script(
-        source, command=False, env=os.environ | {"PYTHONPATH": str(EPISODES.parent)}
-    )
+    result = run_script(source, command=False, env=os.environ | IMPORTS)
     assert result.returncode == 0, result.stderr

@@ -5,7 +5,6 @@ import fcntl
 import os
 import pty
 import select
-import signal
 import struct
 import subprocess
 import sys
@@ -24,15 +23,10 @@ def command_for(source, plain=False):
     return [sys.executable, "-c", source + "\nnode.run()"] if plain else [*COMMAND, "-e", source]
 
 
-def restore_interrupt():
-    """A shell starts background jobs with the signal ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 @contextlib.contextmanager
 def started(source, *, plain=False, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    options = pipes | {"env": ENVIRONMENT, "preexec_fn": restore_interrupt} | options
+    options = pipes | {"env": ENVIRONMENT} | options
     with subprocess.Popen(command_for(source, plain), **options) as child:
         try:
             yield child
@@ -69,7 +63,6 @@ class Terminal:
 
     @staticmethod
     def _take_control():
-        restore_interrupt()
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
     def __enter__(self):

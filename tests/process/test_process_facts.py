@@ -41,6 +41,18 @@ def test_the_working_directory(tmp_path, monkeypatch):
         process.cwd()
 
 
+def test_env_is_the_real_environment(monkeypatch):
+    monkeypatch.setenv("PNL_TEST", "old")
+    assert process.env.PNL_TEST == process.env["PNL_TEST"] == dict(process.env)["PNL_TEST"] == "old"
+    process.env.PNL_TEST = 5
+    assert subprocess.check_output("echo $PNL_TEST", shell=True) == b"5\n"
+    del process.env.PNL_TEST
+    assert process.env.PNL_TEST is None
+    assert "PNL_TEST" not in os.environ
+    with pytest.raises(KeyError):
+        process.env["PNL_TEST"]
+
+
 def test_kill():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
         assert process.kill(child.pid, 0)

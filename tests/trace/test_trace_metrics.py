@@ -5,9 +5,10 @@ import time
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
+from trace_tools import serve_and_fetch
 
 import pynodeloop as node
-from pynodeloop import http, threadpool, trace
+from pynodeloop import threadpool, trace
 from pynodeloop.trace import _metrics
 
 
@@ -65,15 +66,8 @@ def test_requests():
         active.append(trace.metrics().requests_active - before.requests_active)
         res.write_head(int(req.url[1:])).end()
 
-    async def main():
-        async with await http.create_server(answer).listen(0, "127.0.0.1") as server:
-            for status in (200, 404, 503):
-                await (
-                    await node.fetch(f"http://127.0.0.1:{server.address().port}/{status}")
-                ).text()
-
     active, before = [], trace.metrics()
-    node.run(main())
+    serve_and_fetch(answer, "GET /200", "GET /404", "GET /503")
     figures = trace.metrics(before)
     assert (figures.requests, figures.requests_failed, active) == (3, 1, [1, 1, 1])
     assert figures.requests_active == before.requests_active

@@ -5,8 +5,10 @@ import contextvars
 import linecache
 import weakref
 
+from trace_tools import serve_and_fetch
+
 import pynodeloop as node
-from pynodeloop import crypto, http, trace
+from pynodeloop import crypto, trace
 
 
 def origins(recording):
@@ -95,12 +97,8 @@ def test_a_request_is_not_put_down_to_the_line_that_runs_the_loop():
     def handler(req, res):
         res.end()
 
-    async def main():
-        async with http.create_server(handler).listen(0, "127.0.0.1") as server:
-            await (await node.fetch(f"http://127.0.0.1:{server.address().port}/")).text()
-
     with trace.record() as recording:
-        node.run(main())
+        serve_and_fetch(handler, "GET /")
     assert ("handler", None, "") in origins(recording)
     assert not any("node.run" in text for name, _, text in origins(recording) if name != "main")
 
@@ -123,15 +121,9 @@ def test_more_routes_than_are_kept_each_have_their_own_name():
     def handler(req, res):
         res.end()
 
-    async def main():
-        async with http.create_server(handler).listen(0, "127.0.0.1") as server:
-            for method, path in requests:
-                url = f"http://127.0.0.1:{server.address().port}{path}?secret"
-                await (await node.fetch(url, method=method)).text()
-
     requests = [(method, f"/{n}") for n in range(150) for method in ("GET", "PUT", "GET")]
     requests.append(("GET", "/" + "x" * 500))
     with trace.record() as recording:
-        node.run(main())
+        serve_and_fetch(handler, *(f"{method} {path}?secret" for method, path in requests))
     routes = [event.route for event in recording.events if event.name.endswith("handler")]
     assert routes == [f"{method} {path[:200]}" for method, path in requests]

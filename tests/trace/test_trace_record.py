@@ -9,9 +9,10 @@ import time
 import weakref
 
 import pytest
+from trace_tools import serve_and_fetch
 
 import pynodeloop as node
-from pynodeloop import asgi, crypto, express, fs, http, threadpool, trace
+from pynodeloop import asgi, crypto, express, fs, threadpool, trace
 
 
 def of_kind(recording, kind):
@@ -120,15 +121,6 @@ def test_each_trip_of_a_job_is_shown_under_node_scheduling():
     assert all(one.end <= other.queued for one, other in itertools.pairwise(trips))
 
 
-def serve_and_fetch(handler, *paths):
-    async def main():
-        async with await http.create_server(handler).listen(0, "127.0.0.1") as server:
-            for path in paths:
-                await (await node.fetch(f"http://127.0.0.1:{server.address().port}{path}")).text()
-
-    node.run(main())
-
-
 def test_requests_have_a_route_without_the_query_and_so_has_all_that_they_schedule():
     app = express.App()
 
@@ -138,7 +130,7 @@ def test_requests_have_a_route_without_the_query_and_so_has_all_that_they_schedu
 
     app.get("/users/:name", user)
     with trace.record() as recording:
-        serve_and_fetch(app, "/users/ann?token=secret", "/missing")
+        serve_and_fetch(app, "GET /users/ann?token=secret", "GET /missing")
     assert [(event.name, event.status) for event in of_kind(recording, "request")] == [
         ("GET /users/ann", 200),
         ("GET /missing", 404),
@@ -158,14 +150,14 @@ def test_each_of_an_apps_plain_handlers_is_a_callback():
 
     app = express.App().use(middleware).get("/", page)
     with trace.record() as recording:
-        serve_and_fetch(app, "/")
+        serve_and_fetch(app, "GET /")
     handlers = [event for event in of_kind(recording, "callback") if event.route == "GET /"]
     assert sorted(map(short, handlers)) == ["middleware", "page"]
 
 
 def test_a_request_that_gets_no_answer_has_no_status():
     with trace.record() as recording, pytest.raises(ConnectionError):
-        serve_and_fetch(lambda req, res: req.socket.destroy(), "/gone")
+        serve_and_fetch(lambda req, res: req.socket.destroy(), "GET /gone")
     assert {(event.name, event.status) for event in of_kind(recording, "request")} == {
         ("GET /gone", None)
     }
@@ -256,7 +248,7 @@ def busy_recording():
     hostile.__code__ = hostile.__code__.replace(co_qualname='<script>"$\\x{$é')
     threadpool.configure(size=1)
     with trace.record() as recording:
-        serve_and_fetch(hostile, "/a&b'$x_$")
+        serve_and_fetch(hostile, "GET /a&b'$x_$")
     return recording
 
 
