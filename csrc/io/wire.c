@@ -2,6 +2,7 @@
 #include "io/service.h"
 #include "io/wire_internal.h"
 
+#include <net/if.h>
 #include <unistd.h>
 
 /* Under TLS the loop's buffer is shared between what is read and what that decrypts to. */
@@ -235,7 +236,7 @@ PyObject *pnl_wire_error(const pnl_wire *wire)
     return pnl_os_error_new(wire->error, wire->failed_call, NULL, NULL);
 }
 
-PyObject *pnl_wire_address(pnl_wire *wire, bool of_peer)
+PyObject *pnl_wire_address(pnl_wire *wire, bool of_peer, bool with_zone)
 {
     pnl_ip_address local = {0}, *address = of_peer ? &wire->peer : &local;
     int size = sizeof(*address);
@@ -244,10 +245,13 @@ PyObject *pnl_wire_address(pnl_wire *wire, bool of_peer)
         (of_peer ? uv_tcp_getpeername : uv_tcp_getsockname)(&wire->uv.tcp, &address->any, &size) <
             0)
         Py_RETURN_NONE;
-    char text[INET6_ADDRSTRLEN];
-    if (uv_ip_name(&address->any, text, sizeof(text)) < 0)
+    char text[INET6_ADDRSTRLEN + IF_NAMESIZE], zone[IF_NAMESIZE];
+    if (uv_ip_name(&address->any, text, INET6_ADDRSTRLEN) < 0)
         Py_RETURN_NONE;
     bool is_v4 = address->any.sa_family == AF_INET;
+    if (with_zone && !is_v4 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr) &&
+        if_indextoname(address->v6.sin6_scope_id, zone) != NULL)
+        snprintf(text + strlen(text), 1 + IF_NAMESIZE, "%%%s", zone);
     return PyObject_CallFunction((PyObject *)wire->handle.loop->state->types.Address, "((ssi))",
                                  text, is_v4 ? "IPv4" : "IPv6",
                                  ntohs(is_v4 ? address->v4.sin_port : address->v6.sin6_port));

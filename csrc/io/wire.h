@@ -146,7 +146,8 @@ int pnl_wire_set_silence_limit(pnl_wire *wire, uint64_t limit);
 /* A new OSError, or the SSLError, for `error`, or None. */
 PyObject *pnl_wire_error(const pnl_wire *wire);
 
-/* An Address (address, family, port) for one end, or None where it is unknown or not IP. */
-PyObject *pnl_wire_address(pnl_wire *wire, bool of_peer);
+/* An Address (address, family, port) for one end, or None where it is unknown or not IP. If
+   `with_zone`, a link-local address ends in its interface, as in "fe80::1%eth0". */
+PyObject *pnl_wire_address(pnl_wire *wire, bool of_peer, bool with_zone);
 
 #endif

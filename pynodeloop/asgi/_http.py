@@ -102,7 +102,8 @@ class AppServer(http.Server):
             self._model["server"] = config.uds or address, None
         elif address is not None and not ipaddress.ip_address(address.address).is_unspecified:
             is_alone = config.fd is not None or config.host == address.address  # a name has several
-            self._model["server"] = (address.address, address.port) if is_alone else None
+            host = address.address.partition("%")[0]
+            self._model["server"] = (host, address.port) if is_alone else None
 
     def _answer_for(self, error: BaseException) -> bool:
         """As the error scope: what a request scheduled must not end the server by failing."""

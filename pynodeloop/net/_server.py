@@ -255,7 +255,10 @@ class Server(EventEmitter):
         name = listener.getsockname()
         if listener.family != socket.AF_UNIX:
             family = "IPv4" if listener.family == socket.AF_INET else "IPv6"
-            self._address = Address((name[0], family, name[1]))
+            host = name[0]
+            if listener.family == socket.AF_INET6 and name[3]:  # this adds the zone
+                host, _ = socket.getnameinfo(name, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)
+            self._address = Address((host, family, name[1]))
             return
         self._address = os.fsdecode(name)
 

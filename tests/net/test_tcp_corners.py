@@ -1,8 +1,11 @@
 """Sockets and servers at their edges: bad arguments, odd orders of calls, and peers that leave."""
 
 import os
+import shutil
 import socket
 import struct
+import subprocess
+import sys
 
 import pytest
 
@@ -314,3 +317,52 @@ def test_input_that_follows_a_passed_descriptor_is_not_lost(tmp_path, unread, en
         client.on("error", lambda error: seen.append(error.code))
         node.run()
     assert (b"".join(chunks), seen) == (b"one two three", [ending])
+
+
+def test_a_link_local_address_has_its_zone():
+    source = """if True:
+        import fcntl, socket, struct
+        from pathlib import Path
+        import pynodeloop as node
+        from pynodeloop import asgi, http, net
+        from pynodeloop.events import once
+
+        SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 1
+        with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as control:
+            fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+            address = socket.inet_pton(socket.AF_INET6, "fe80::1")
+            fcntl.ioctl(control, SIOCSIFADDR, struct.pack("16sIi", address, 64, 1))
+
+        async def app(scope, receive, send):
+            print(scope["client"][0], scope["server"][0])
+            await send({"type": "http.response.start", "status": 204})
+            await send({"type": "http.response.body"})
+
+        async def main():
+            while address.hex() + " 80" not in Path("/proc/net/ipv6_route").read_text():
+                await node.sleep(1)
+            async with net.create_server().listen(0, "fe80::1%lo") as server:
+                host, _, port = server.address()
+                client = net.connect(port, host)
+                connected = once(client, "connect")
+                [peer] = await once(server, "connection")
+                await connected
+                print(host)
+                for each in client, peer:
+                    print(each.remote_address, each.local_address)
+                    each.destroy()
+            for host in "fe80::1%lo", "::":
+                async with asgi.Server(app, host=host, port=0, lifespan="off") as server:
+                    request = http.get(host="fe80::1%lo", port=server.address().port, agent=False)
+                    [response] = await once(request, "response")
+                    response.resume()
+
+        node.run(main())
+    """
+    alone = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode != 0:
+        pytest.skip("the test cannot have a network of its own")
+    command = [*alone, sys.executable, "-c", source]
+    printed = subprocess.check_output(command, text=True, timeout=30)
+    # An ASGI scope has none, as Python's own sockets give it to uvicorn.
+    assert printed.split() == ["fe80::1%lo"] * 5 + ["fe80::1"] * 4

@@ -24,7 +24,7 @@ static int put(PyObject *scope, PyObject *key, PyObject *value)
 
 static PyObject *address_of(pnl_wire *wire, bool of_peer)
 {
-    PyObject *address = pnl_wire_address(wire, of_peer);
+    PyObject *address = pnl_wire_address(wire, of_peer, false);
     if (address != NULL && address != Py_None)
         Py_SETREF(address,
                   PyTuple_Pack(2, PyTuple_GET_ITEM(address, 0), PyTuple_GET_ITEM(address, 2)));

@@ -230,7 +230,7 @@ static PyObject *address_of(pnl_socket *self, bool of_peer)
         Py_RETURN_NONE;
     if (pnl_wire_is_open(self->wire) && pnl_loop_check(self->stream.loop) < 0)
         return NULL;
-    return pnl_wire_address(self->wire, of_peer);
+    return pnl_wire_address(self->wire, of_peer, true);
 }
 
 static PyObject *socket_address(pnl_socket *self, PyObject *Py_UNUSED(ignored))
