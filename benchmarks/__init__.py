@@ -1,14 +1,17 @@
 """Measures pynodeloop and its peers side by side. `python -m benchmarks --help` says how.
 
+model.py      what a case, a peer and an effort are
 cases.py      the registry, which lists every *_cases.py
 programs/     what is measured, one directory for each runtime
 launch.py     how each kind of program is started
 workloads.py  measures of a program that times itself, or runs to its end
 servers.py    measures of a server, taken from outside; wrk.py is their load
+managers.py   how each process manager is run; visitors.py is their load
 sampling.py   how the programs of a case take turns
 report.py     targets and verdicts; table.py sets them out
 tenfold.py    how our costs grow with a case's size
 publish.py    writes the performance page from what saved.py keeps
+threads.py    a command of its own: how loops on several threads scale
 
 Writing a case
 --------------

@@ -4,12 +4,10 @@ from functools import partial
 
 from benchmarks import workloads
 from benchmarks.launch import libuv, node, ours, python
-from benchmarks.model import KERNEL, OPENSSL, Baseline, Case, Peer
-from benchmarks.report import FLOOR_MARGIN, WithinFactor
+from benchmarks.model import KERNEL, MIB, OPENSSL, Baseline, Case, Peer
+from benchmarks.report import AT_THE_FLOOR
 
-MIB = 2**20
 BARE_C = "bare C"
-AT_THE_FLOOR = WithinFactor(FLOOR_MARGIN)
 
 
 def bare_c(function, target=None):

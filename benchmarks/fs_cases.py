@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import workloads
-from benchmarks.launch import node, ours, python
-from benchmarks.model import KERNEL, QUICK, Case, Peer
+from benchmarks.launch import PROGRAMS, node, ours, python
+from benchmarks.model import KERNEL, MIB, QUICK, Case, Peer
 from benchmarks.report import Faster
 
-MIB = 2**20
 AWAITED = f"{KERNEL}, and a step of asyncio's Task"
-DRAIN = Path(__file__).parent / "programs" / "python" / "drain.py"
+DRAIN = PROGRAMS / "python" / "drain.py"
 
 
 def per_gibibyte(command, effort, *, size=1024 * MIB):

@@ -17,7 +17,7 @@ from benchmarks.servers import ask, serving
 from pynodeloop import bench
 
 LEAD_IN = 100  # milliseconds of each turn, in which the connections are made, that do not count
-OURS = ours("hashing_server.py")
+SERVER = ours("hashing_server.py")
 PEERS = [
     Peer("Node", node("hashing_server.js"), Faster(1)),
     Peer("uvicorn", python("asgi_server.py", "uvicorn", "hashing"), Faster(1)),
@@ -45,7 +45,8 @@ class Latency:
     def __call__(self, command, effort):
         self._rate = self._rate or min(self._capacities(effort)) / 2
         with serving(command) as server:
-            wrk.load(server.url, 3 * effort.warm_up, size=server.response_size())
+            with wrk.paused(server.url, size=server.response_size()) as load:
+                load(3 * effort.warm_up)
             while True:
                 yield self._turn(server, 6000 * effort.load)
 
@@ -58,7 +59,7 @@ class Latency:
         server.settle()
 
     def _capacities(self, effort):
-        for program in [OURS, *(peer.program for peer in PEERS)]:
+        for program in [SERVER, *(peer.program for peer in PEERS)]:
             # One that fails is named once its own turn comes.
             with (
                 suppress(BenchmarkError),
@@ -78,13 +79,13 @@ class Latency:
             raise BenchmarkError(f"wrong responses under load: {result}")
         times = [each.latency / 1000 for each in result.samples() if each.start >= LEAD_IN]
         cuts = quantiles(times, n=100, method="inclusive")
-        return {"p50": cuts[49], "p99": cuts[98], "rate": self._rate}
+        return {"p50": cuts[49], "p99": cuts[98]}
 
 
 def cases(name, title, *, hashes):
     measure = Latency(hashes=hashes)
     return [
-        Case(f"{name}_{figure}", words, measure, OURS, PEERS, figure=figure, rounds=5)
+        Case(f"{name}_{figure}", words, measure, SERVER, PEERS, figure=figure, rounds=5)
         for figure, words in [("p50", title), ("p99", "the same, at the 99th percentile")]
     ]
 

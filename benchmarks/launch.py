@@ -20,20 +20,23 @@ from scripts import native
 from scripts.lock import exclusive
 
 PROGRAMS = Path(__file__).parent / "programs"
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+COMMAND = str(SCRIPTS / "pynodeloop")
 NODE = os.environ.get("NODE") or "node"
 BUN = os.environ.get("BUN") or "bun"
 LOOPS = ("uvloop", "rsloop", "zuvloop")
 PATIENCE = 120  # seconds before a program counts as hung
 
 # An installed package has its bytecode; compiling at every start would cost time and memory.
-ENVIRONMENT = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+# And the programs check their work by `assert`.
+UNWANTED = ("PYTHONDONTWRITEBYTECODE", "PYTHONOPTIMIZE")
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in UNWANTED}
 # Bun is to send no crash report, and to keep no cache in the home directory.
 ENVIRONMENT |= {"DO_NOT_TRACK": "1", "BUN_RUNTIME_TRANSPILER_CACHE_PATH": "0"}
 
 
 def ours(script, *args):
-    command = Path(sysconfig.get_path("scripts"), "pynodeloop")
-    return Program("python", lambda: [str(command), str(PROGRAMS / "python" / script), *args])
+    return Program("python", lambda: [COMMAND, str(PROGRAMS / "python" / script), *args])
 
 
 def python(script, *args, needs=None):

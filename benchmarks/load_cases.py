@@ -4,16 +4,14 @@ import math
 import os
 import re
 import resource
-import sysconfig
-from pathlib import Path
 
 from benchmarks import servers, wrk
-from benchmarks.launch import ours, output_of
+from benchmarks.launch import COMMAND, ours, output_of
 from benchmarks.model import KERNEL, BenchmarkError, Case, Peer
 from benchmarks.report import Faster
 
 CONNECTIONS = f"-c{wrk.CONNECTIONS}"
-BENCH = [str(Path(sysconfig.get_path("scripts"), "pynodeloop")), "bench", CONNECTIONS]
+BENCH = [COMMAND, "bench", CONNECTIONS]
 AB = ["ab", "-q", CONNECTIONS]
 WRK = ["wrk", "-t1", CONNECTIONS]
 

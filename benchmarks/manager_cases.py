@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks import managers
 from benchmarks.managers import WORKERS
-from benchmarks.model import Case, Peer, Program
+from benchmarks.model import MIB, Case, Peer, Program
 from benchmarks.report import AtMost, Faster
 from benchmarks.servers import Server
 from benchmarks.visitors import FAILURES, Visitors, ask_pid, connect, wait_for
@@ -104,7 +104,7 @@ def list_time(manager, effort):
             yield time.monotonic() - began
 
 
-OURS = Program("python", managers.pynodeloop)
+PYNODELOOP = Program("python", managers.pynodeloop)
 PM2 = Program("node", managers.pm2)
 PYTHON_PEERS = [
     Peer(name, Program("python", getattr(managers, name.lower())))
@@ -115,7 +115,7 @@ PYTHON_PEERS = [
 def case(figure, title, target=None, unit="s", remains=""):
     peers = [Peer("PM2", PM2, target), *PYTHON_PEERS]
     options = {"figure": figure, "rounds": 1, "remains": remains}
-    return Case(f"manager_{figure}", title, session, OURS, peers, unit, **options)
+    return Case(f"manager_{figure}", title, session, PYNODELOOP, peers, unit, **options)
 
 
 FRESH = "gunicorn forks; ours is a new interpreter"
@@ -133,7 +133,8 @@ MANAGER_CASES = [
          AtMost(0.3), remains=FRESH),
     case("balance", "of 64 connections over two workers, those beyond an even share",
          AtMost(2), "count"),
-    case("memory", "the resident memory of the daemon or primary", AtMost(30 * 2**20), "B"),
-    Case("manager_list", "the `list` command", list_time, OURS, [Peer("PM2", PM2, Faster(1))]),
+    case("memory", "the resident memory of the daemon or primary", AtMost(30 * MIB), "B"),
+    Case("manager_list", "the `list` command", list_time, PYNODELOOP,
+         [Peer("PM2", PM2, Faster(1))]),
 ]
 # fmt: on

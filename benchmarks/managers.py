@@ -5,19 +5,17 @@ import shutil
 import signal
 import socket
 import subprocess
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import psutil
 
-from benchmarks.launch import ENVIRONMENT, NODE, PATIENCE, PROGRAMS
+from benchmarks.launch import COMMAND, ENVIRONMENT, NODE, PATIENCE, PROGRAMS, SCRIPTS
 from benchmarks.model import BenchmarkError
 from benchmarks.visitors import Visitors
 from scripts.npm import DIRECTORY
 
 WORKERS = 2
-SCRIPTS = Path(sysconfig.get_path("scripts"))
 ASGI_APP = PROGRAMS / "python" / "pid_asgi.py"
 
 
@@ -104,7 +102,7 @@ class WithSignals(Manager):
 
 def pynodeloop():
     start = "pid_asgi:app --port {port} --no-access-log"
-    return WithDaemon(ASGI_APP, [SCRIPTS / "pynodeloop"], start, "daemon.pid")
+    return WithDaemon(ASGI_APP, [COMMAND], start, "daemon.pid")
 
 
 def pm2():

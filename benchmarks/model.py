@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 OURS = "pynodeloop"
 FLOOR = "bare libuv"
+KIB = 1024
+MIB = 1024 * KIB
 
 # For `Case.remains`.
 KERNEL = "the kernel"

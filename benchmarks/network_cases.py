@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks import wrk
 from benchmarks.launch import bun, libuv, loop_peers, node, ours
-from benchmarks.model import FLOOR, KERNEL, OPENSSL, Baseline, Case, Peer
-from benchmarks.report import FLOOR_MARGIN, Faster, WithinFactor
+from benchmarks.model import FLOOR, KERNEL, KIB, OPENSSL, Baseline, Case, Peer
+from benchmarks.report import AT_THE_FLOOR, Faster
 from benchmarks.servers import ask, serving
 
 ECHO_SCRIPT = Path(__file__).with_name("echo.lua")
@@ -18,7 +18,7 @@ ECHO_SCRIPT = Path(__file__).with_name("echo.lua")
 def cpu_per_echo(command, effort, *, connections=wrk.CONNECTIONS):
     with serving(command) as server:
         yield from server.cpu_under_wrk(
-            effort, lua=ECHO_SCRIPT.read_text(), connections=connections
+            effort, lua=ECHO_SCRIPT.read_text(), connections=connections, size=KIB
         )
 
 
@@ -44,17 +44,15 @@ def serving_tls(command):
 
         def ask_anew():
             with context.wrap_socket(server.connect(), server_hostname="localhost") as secure:
-                ask(secure)
+                return ask(secure)
 
         yield server, ask_anew
 
 
 def cpu_per_secure_request(command, effort, *, connections=wrk.CONNECTIONS):
     with serving_tls(command) as (server, ask_anew):
-        ask_anew()
-        yield from server.cpu_under_wrk(
-            effort, f"https://127.0.0.1:{server.port}/", connections=connections
-        )
+        url, size = f"https://127.0.0.1:{server.port}/", len(ask_anew())
+        yield from server.cpu_under_wrk(effort, url, connections=connections, size=size)
 
 
 def cpu_per_handshake(command, effort):
@@ -89,9 +87,9 @@ NETWORK_CASES = [
         cpu_per_echo,
         ours("echo.py"),
         [
-            Baseline(FLOOR, libuv("echo.c"), WithinFactor(FLOOR_MARGIN)),
+            Baseline(FLOOR, libuv("echo.c"), AT_THE_FLOOR),
             Peer("Node", node("echo.js")),
-            *loop_peers("uvloop_echo.py"),
+            *loop_peers("asyncio_echo.py"),
         ],
         remains=f"{KERNEL}; the rest is `pipe`",
     ),

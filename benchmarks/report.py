@@ -86,6 +86,9 @@ class AtMost:
         return f"≤ {quantity(self.limit, unit)}" if self.limit else "none"
 
 
+AT_THE_FLOOR = WithinFactor(FLOOR_MARGIN)
+
+
 @dataclass(frozen=True)
 class Verdict:
     text: str

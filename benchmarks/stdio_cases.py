@@ -7,11 +7,9 @@ import subprocess
 from functools import partial
 
 from benchmarks.launch import PATIENCE, node, ours, start
-from benchmarks.model import KERNEL, QUICK, Baseline, BenchmarkError, Case, Peer, Program
+from benchmarks.model import KERNEL, MIB, QUICK, Baseline, BenchmarkError, Case, Peer, Program
 from benchmarks.report import Faster
 from benchmarks.workloads import large_file
-
-MIB = 2**20
 
 
 def cpu_for_copy(command, effort, *, from_pipe, size=1024 * MIB):

@@ -7,13 +7,10 @@ from functools import partial
 from http.client import HTTPResponse
 from pathlib import Path
 
-from benchmarks import servers, workloads
+from benchmarks import servers, workloads, wrk
 from benchmarks.launch import loop_peers, node, ours, python
-from benchmarks.model import KERNEL, OPENSSL, BenchmarkError, Case, Peer
+from benchmarks.model import KERNEL, KIB, MIB, OPENSSL, BenchmarkError, Case, Peer
 from benchmarks.network_cases import issued_certificate
-
-KIB = 1024
-MIB = 1024 * KIB
 
 
 def request(path, *fields, body=None):
@@ -69,7 +66,7 @@ def plain(path, *fields):
     return lambda size: (request(path, *fields), b"ok")
 
 
-def cpu_per_request(command, effort, *, make, size=0, connections=64):
+def cpu_per_request(command, effort, *, make, size=0, connections=wrk.CONNECTIONS):
     sent, due = make(size)
     with servers.serving(command) as server, tempfile.NamedTemporaryFile() as file:
         with server.connect() as connection, closing(HTTPResponse(connection)) as response:

@@ -8,11 +8,10 @@ from functools import partial
 from websockets.frames import Frame, Opcode
 
 from benchmarks.launch import node, ours, python
-from benchmarks.model import KERNEL, BenchmarkError, Case, Peer
+from benchmarks.model import KERNEL, KIB, BenchmarkError, Case, Peer
 from benchmarks.report import Faster
 from benchmarks.servers import serving
 
-KIB = 1024
 HANDSHAKE = (
     b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
     b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\r\n"

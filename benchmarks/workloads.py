@@ -14,9 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.launch import PATIENCE, next_line, output_of, start
-from benchmarks.model import BenchmarkError
-
-MIB = 2**20
+from benchmarks.model import MIB, BenchmarkError
 
 
 @functools.cache
@@ -46,27 +44,24 @@ def write_data(path, size):
 def self_timed(command, effort, directory, batch, clock="wall"):
     """Yields the seconds for one operation of a program built on timing.py or timing.js.
 
-    `clock` is "wall", "cpu" for work that also waits, or None for a dict of both. The program
-    takes another turn for each line that it reads. One that ends instead is started anew.
+    `clock` is "wall", or "cpu" for work that also waits. The program takes another turn for each
+    line that it reads.
     """
-    plan = {"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration, "stays": True}
-    while True:
-        with start([*command, json.dumps(plan)], cwd=directory, stdin=subprocess.PIPE) as process:
-            line = None
-            try:
-                for line in iter(functools.partial(next_line, process), ""):
-                    yield json.loads(line)[clock] if clock else json.loads(line)
-                    with contextlib.suppress(BrokenPipeError):
-                        os.write(process.stdin.fileno(), b"\n")
-            except GeneratorExit:
-                finish(process)
-                raise
-            else:
-                finish(process)
-            finally:
-                process.kill()
-        if line is None:
+    plan = {"batch": batch, "warm_up": effort.warm_up, "duration": effort.duration}
+    with start([*command, json.dumps(plan)], cwd=directory, stdin=subprocess.PIPE) as process:
+        try:
+            while line := next_line(process):
+                yield json.loads(line)[clock]
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(process.stdin.fileno(), b"\n")
+        except GeneratorExit:
+            finish(process)
+            raise
+        else:
+            finish(process)
             raise BenchmarkError(f"{shlex.join(command)} gave no figure")
+        finally:
+            process.kill()
 
 
 def finish(process):

@@ -22,7 +22,6 @@ end
 -- A timeout is only a response that came late, as one does while wrk is stopped.
 function done(summary)
   local errors = summary.errors
-  print(string.format('{"responses": %d, "bytes": %d, "seconds": %f, "errors": %d}',
-    summary.requests, summary.bytes, summary.duration / 1e6,
-    errors.connect + errors.read + errors.write + errors.status))
+  print(string.format('{"responses": %d, "bytes": %d, "errors": %d}',
+    summary.requests, summary.bytes, errors.connect + errors.read + errors.write + errors.status))
 end

@@ -26,7 +26,6 @@ def paused(url, *, connections=CONNECTIONS, depth=1, lua="", size=None, at_least
 
     One wrk keeps its connections through all the turns, and is stopped between them. `lua` begins
     its script. At the end it must have seen no error, and responses of `size` or `at_least` bytes.
-    `load.summary` then holds its counts of `responses` and `bytes`.
     """
     with tempfile.TemporaryDirectory() as directory:
         script, counter = Path(directory, "script.lua"), Path(directory, "counter")
@@ -54,10 +53,10 @@ def paused(url, *, connections=CONNECTIONS, depth=1, lua="", size=None, at_least
             try:
                 yield load
             except GeneratorExit:  # as a measure ends
-                load.summary = finish(process, connections, size, at_least)
+                finish(process, connections, size, at_least)
                 raise
             else:
-                load.summary = finish(process, connections, size, at_least)
+                finish(process, connections, size, at_least)
             finally:
                 process.kill()
 
@@ -81,11 +80,3 @@ def finish(process, connections, size, at_least):
         or (size and surplus > connections * size)
     ):
         raise BenchmarkError(f"wrong responses under load: {summary}")
-    return summary
-
-
-def load(url, seconds, **options):
-    """One run, which returns its counts of `responses` and `bytes`, and its `seconds`."""
-    with paused(url, **options) as turn:
-        turn(seconds)
-    return turn.summary

@@ -156,6 +156,15 @@ def test_a_wrong_key_gives_no_figure(start, capfd):
     assert "AssertionError" in capfd.readouterr().err
 
 
+def test_a_program_that_ends_before_its_last_turn_fails():
+    turns = workloads.per_operation(
+        [sys.executable, "-c", """print('{"wall": 1}')"""], QUICK, batch=1
+    )
+    assert next(turns) == 1
+    with pytest.raises(BenchmarkError, match="gave no figure"):
+        next(turns)
+
+
 @pytest.mark.parametrize(
     ("target", "ours", "theirs", "floor", "is_met"),
     [

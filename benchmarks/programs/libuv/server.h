@@ -25,7 +25,7 @@ static int send_all(connection *client, char *data, size_t size)
 static void check(int status)
 {
     if (status < 0) {
-        fprintf(stderr, "hello: %s\n", uv_strerror(status));
+        fprintf(stderr, "server: %s\n", uv_strerror(status));
         exit(EXIT_FAILURE);
     }
 }

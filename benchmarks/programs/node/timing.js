@@ -1,7 +1,7 @@
 // Times a workload: `program.js FUNCTION ARGS PLAN`. The twin of timing.py.
 //
 // A workload is `function(count, done, ...args)`: it does `count` operations and then calls `done()`.
-// If the plan says that the program `stays`, it takes another turn for each byte of its input.
+// After its first turn, the program takes another for each byte of its input.
 
 // The callback of every scheduling workload: it calls `done` the last time.
 exports.countdown = (count, done) => () => {
@@ -35,6 +35,6 @@ exports.main = async (workloads) => {
   process.exitCode = 1; // stands if a workload never finishes
   if (plan.warm_up) await repeat(runBatch, plan.batch, plan.warm_up);
   do console.log(JSON.stringify(await repeat(runBatch, plan.batch, plan.duration)));
-  while (plan.stays && require("node:fs").readSync(0, Buffer.alloc(1)));
+  while (require("node:fs").readSync(0, Buffer.alloc(1)));
   process.exitCode = 0;
 };

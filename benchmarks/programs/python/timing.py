@@ -1,7 +1,7 @@
 """Times a workload: `program.py FUNCTION ARGS PLAN`. The twin of timing.js.
 
 A workload is `function(count, done, *args)`: it does `count` operations and then calls `done()`.
-If the plan says that the program `stays`, it takes another turn for each byte of its input.
+After its first turn, the program takes another for each byte of its input.
 """
 
 import json
@@ -48,5 +48,5 @@ def main(workloads, drive=lambda workload, *args: workload(*args)):
     if plan["warm_up"]:
         repeat(run_batch, plan["batch"], plan["warm_up"])
     print(json.dumps(repeat(run_batch, plan["batch"], plan["duration"])), flush=True)
-    while plan.get("stays") and os.read(0, 1):
+    while os.read(0, 1):
         print(json.dumps(repeat(run_batch, plan["batch"], plan["duration"])), flush=True)
