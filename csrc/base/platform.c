@@ -22,6 +22,7 @@ static int give_up(int descriptor)
 
 #if PNL_LINUX
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #ifndef SYS_close_range
@@ -114,6 +115,9 @@ void pnl_thread_set_short_turns(bool wanted)
     } wish = {0}; /* sched_attr, which glibc declares only from 2.41 on */
     if (syscall(SYS_sched_getattr, 0, &wish, sizeof(wish), 0) < 0 || wish.policy != SCHED_OTHER ||
         (wish.runtime == SHORT_TURN) == wanted)
+        return;
+    /* A filter may kill for the call, as systemd's SystemCallFilter=~@resources does. */
+    if (prctl(PR_GET_SECCOMP) != 0)
         return;
     wish.runtime = wanted ? SHORT_TURN : 0;
     syscall(SYS_sched_setattr, 0, &wish, 0);
