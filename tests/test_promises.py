@@ -212,3 +212,44 @@ def test_promisify_rejects_with_an_exception_that_is_falsy():
 
     error = EmptyError()
     assert outcome(node.promisify(lambda callback: callback(error))()) == ("reason", error)
+
+
+class Promised:
+    """An asynchronous iterator whose steps are promises."""
+
+    def __init__(self, *steps):
+        self.steps = iter(steps)
+
+    def __anext__(self):
+        return next(self.steps)
+
+
+@pytest.mark.parametrize("run", [node.run, asyncio.run])
+def test_anext_with_a_default_awaits_promises(run):
+    async def main():
+        end, never = rejected_later(StopAsyncIteration()), Promise.with_resolvers().promise
+        items = Promised(Promise.resolve(1), end, never)
+        taken = [await anext(items, "end"), await anext(items, "end")]
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.001):
+                await anext(items, "end")
+        return taken
+
+    assert run(main()) == [1, "end"]
+
+
+def test_an_await_can_be_driven_as_a_generator():
+    async def main():
+        promise, error = Promise.resolve(1), KeyError()
+        steps = promise.__await__()
+        steps.send(None)
+        with pytest.raises(StopIteration) as stop:
+            steps.send(None)
+        try:
+            raise OSError
+        except OSError:
+            with pytest.raises(KeyError):
+                promise.__await__().throw(error)
+        return stop.value.value, error.__context__, promise.__await__().close()
+
+    assert node.run(main()) == (1, None, None)

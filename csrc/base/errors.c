@@ -78,3 +78,25 @@ PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result)
     PyErr_SetRaisedException(stop);
     return NULL;
 }
+
+PyObject *pnl_throw(PyObject *Py_UNUSED(self), PyObject *args)
+{
+    PyObject *kind, *value = NULL, *traceback = Py_None;
+    if (!PyArg_UnpackTuple(args, "throw", 1, 3, &kind, &value, &traceback))
+        return NULL;
+    if (PyExceptionInstance_Check(kind)) {
+        value = kind;
+        kind = (PyObject *)Py_TYPE(value);
+    } else if (!PyExceptionClass_Check(kind)) {
+        pnl_raise_type("error", "an exception", kind);
+        return NULL;
+    }
+    if (PyTraceBack_Check(traceback))
+        Py_INCREF(traceback);
+    else
+        traceback =
+            value && PyExceptionInstance_Check(value) ? PyException_GetTraceback(value) : NULL;
+    /* PyErr_SetObject would replace its context with whatever the thrower is handling. */
+    PyErr_Restore(Py_NewRef(kind), Py_XNewRef(value), traceback);
+    return NULL;
+}

@@ -33,5 +33,7 @@ static inline int pnl_discard(PyObject *result)
 PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result);
 /* The same for tp_iternext, which needs no StopIteration to return None. */
 PyObject *pnl_next_outcome(PySendResult status, PyObject *result);
+/* throw() for an iterator that has nothing to unwind: raises what it is given. Always NULL. */
+PyObject *pnl_throw(PyObject *self, PyObject *args);
 
 #endif

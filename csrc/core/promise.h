@@ -26,7 +26,8 @@ typedef struct {
     uint32_t rejected_turn;
     uint8_t outcome;
     bool handled;
-    bool launched; /* it stands for an async callback, and the program never sees it */
+    bool launched : 1; /* it stands for an async callback, and the program never sees it */
+    bool owed : 1;     /* it has woken a Task, which has yet to take the outcome */
     /* Certain to be held by the loop until its handler has run, and so hidden from the collector:
        it is a queued microtask, or the first reaction of a promise that is anchored. */
     bool anchored;

@@ -75,7 +75,8 @@ static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObje
 {
     pnl_promise *promise = self->promise;
     *result = NULL;
-    if (!self->yielded) {
+    /* anext() with a default starts a new await at every step, and so would never get further. */
+    if (!self->yielded && !promise->owed) {
         self->yielded = true;
         int goes_on = would_resume_next(promise);
         if (goes_on < 0)
@@ -86,6 +87,7 @@ static PySendResult waiter_send(waiter *self, PyObject *Py_UNUSED(value), PyObje
             return PYGEN_NEXT;
         }
     }
+    promise->owed = false;
     if (promise->outcome == PNL_FULFILLED) {
         *result = Py_NewRef(promise->value);
         return PYGEN_RETURN;
@@ -102,6 +104,24 @@ static PyObject *waiter_next(waiter *self)
     PyObject *result;
     PySendResult status = waiter_send(self, Py_None, &result);
     return pnl_next_outcome(status, result);
+}
+
+static PyObject *waiter_resume(waiter *self, PyObject *value)
+{
+    PyObject *result;
+    PySendResult status = waiter_send(self, value, &result);
+    return pnl_yield_or_stop(status, result);
+}
+
+static PyObject *waiter_throw(waiter *self, PyObject *args)
+{
+    self->promise->owed = false;
+    return pnl_throw((PyObject *)self, args);
+}
+
+static PyObject *waiter_close(waiter *Py_UNUSED(self), PyObject *Py_UNUSED(ignored))
+{
+    Py_RETURN_NONE;
 }
 
 static int resume_now(pnl_loop *loop, waiter *self)
@@ -142,7 +162,7 @@ static PyObject *task_of(pnl_loop *loop, PyObject *wakeup)
 static int resume(pnl_loop *loop, PyObject *target, PyObject *Py_UNUSED(argument))
 {
     waiter *self = (waiter *)target;
-    self->woken = true;
+    self->woken = self->promise->owed = true;
     return self->task_loop == pnl_task_loop(loop) ? resume_now(loop, self) : resume_soon(self);
 }
 
@@ -254,6 +274,9 @@ static int waiter_clear(waiter *self)
 }
 
 static PyMethodDef methods[] = {
+    {"send", PNL_METHOD(waiter_resume), METH_O, NULL},
+    {"throw", PNL_METHOD(waiter_throw), METH_VARARGS, NULL},
+    {"close", PNL_METHOD(waiter_close), METH_NOARGS, NULL},
     {"add_done_callback", PNL_METHOD(waiter_add_done_callback), PNL_FASTCALL, NULL},
     {"cancel", PNL_METHOD(waiter_cancel), PNL_FASTCALL, NULL},
     {"result", PNL_METHOD(waiter_result), METH_NOARGS, NULL},

@@ -202,17 +202,8 @@ static PyObject *step_close(step *self, PyObject *Py_UNUSED(ignored))
 
 static PyObject *step_throw(step *self, PyObject *args)
 {
-    PyObject *kind, *value = NULL, *traceback;
-    if (!PyArg_UnpackTuple(args, "throw", 1, 3, &kind, &value, &traceback))
-        return NULL;
     Py_CLEAR(self->waiter);
-    if (PyExceptionInstance_Check(kind))
-        pnl_raise(Py_NewRef(kind));
-    else if (PyExceptionClass_Check(kind))
-        PyErr_SetObject(kind, value);
-    else
-        pnl_raise_type("error", "an exception", kind);
-    return NULL;
+    return pnl_throw((PyObject *)self, args);
 }
 
 static PyObject *iterator_anext(iterator *self)
