@@ -150,6 +150,17 @@ def test_a_second_loop_goes_on_after_a_break():
     assert node.run(main()) == ("head", ["a", "b"])
 
 
+def test_anext_with_a_default_loses_no_line_when_it_is_cancelled():
+    async def main():
+        lines = aiter(open_lines(b"a\nb\nc\n"))
+        assert await anext(lines) == "a"
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(asyncio.ensure_future(anext(lines, None)), 0)
+        return await asyncio.gather(*(anext(lines, None) for _ in range(3)))
+
+    assert node.run(main()) == ["b", "c", None]
+
+
 def test_anext_with_timeouts_and_in_tasks_loses_no_line():
     async def main():
         source = PassThrough()

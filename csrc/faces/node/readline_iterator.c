@@ -8,7 +8,7 @@ typedef struct {
     PyObject_HEAD
     pnl_line_reader *reader;
     PyObject *wait;
-    PyObject *line; /* between the start of an await and its one step */
+    PyObject *line; /* from the start of an await to its one step, or else to the next await's */
 } line_iterator;
 
 PyObject *pnl_line_iterator_new(pnl_line_reader *reader, PyObject *wait)
@@ -24,12 +24,15 @@ PyObject *pnl_line_iterator_new(pnl_line_reader *reader, PyObject *wait)
 
 static PyObject *iterator_anext(line_iterator *self)
 {
-    return pnl_line_is_ready(self->reader) ? Py_NewRef(self) : PyObject_CallNoArgs(self->wait);
+    bool is_ready = self->line != NULL || pnl_line_is_ready(self->reader);
+    return is_ready ? Py_NewRef(self) : PyObject_CallNoArgs(self->wait);
 }
 
 /* The line is taken only now, so an awaitable that is dropped or cancelled loses none. */
 static PyObject *iterator_await(line_iterator *self)
 {
+    if (self->line != NULL) /* anext() with a default starts an await even to cancel it */
+        return Py_NewRef(self);
     PyObject *line = pnl_line_next(self->reader);
     if (line != Py_None) {
         Py_XSETREF(self->line, line);
@@ -53,11 +56,16 @@ static PySendResult iterator_send(line_iterator *self, PyObject *Py_UNUSED(value
     return PYGEN_ERROR;
 }
 
-static PyObject *iterator_next(line_iterator *self)
+static PyObject *iterator_resume(line_iterator *self, PyObject *value)
 {
     PyObject *line;
-    PySendResult status = iterator_send(self, Py_None, &line);
+    PySendResult status = iterator_send(self, value, &line);
     return pnl_yield_or_stop(status, line);
+}
+
+static PyObject *iterator_next(line_iterator *self)
+{
+    return iterator_resume(self, Py_None);
 }
 
 static int iterator_traverse(line_iterator *self, visitproc visit, void *arg)
@@ -76,12 +84,26 @@ static int iterator_clear(line_iterator *self)
     return 0;
 }
 
+/* anext() with a default passes these on. With close() too, asyncio would take the iterator for a
+   coroutine, and step it without an await. */
+static PyMethodDef methods[] = {
+    {"send", PNL_METHOD(iterator_resume), METH_O, NULL},
+    {"throw", pnl_throw, METH_VARARGS, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
-    {Py_tp_dealloc, pnl_object_dealloc}, {Py_tp_traverse, iterator_traverse},
-    {Py_tp_clear, iterator_clear},       {Py_am_aiter, PyObject_SelfIter},
-    {Py_am_anext, iterator_anext},       {Py_am_await, iterator_await},
-    {Py_am_send, iterator_send},         {Py_tp_iter, PyObject_SelfIter},
-    {Py_tp_iternext, iterator_next},     PNL_COVERED_BY(line_iterator, reader),
+    {Py_tp_methods, methods},
+    {Py_tp_dealloc, pnl_object_dealloc},
+    {Py_tp_traverse, iterator_traverse},
+    {Py_tp_clear, iterator_clear},
+    {Py_am_aiter, PyObject_SelfIter},
+    {Py_am_anext, iterator_anext},
+    {Py_am_await, iterator_await},
+    {Py_am_send, iterator_send},
+    {Py_tp_iter, PyObject_SelfIter},
+    {Py_tp_iternext, iterator_next},
+    PNL_COVERED_BY(line_iterator, reader),
 };
 
 static PyType_Spec spec = {
