@@ -49,3 +49,14 @@ async def test_a_second_end_is_ignored(caplog):
 async def test_a_scopes_method_is_in_capitals(method, status):
     async with serving(hello) as site:
         assert (await site.ask(request(method=method))).status == status
+
+
+@on_loop
+async def test_a_send_cannot_be_the_message_of_another():
+    async def app(scope, receive, send):
+        with pytest.raises(TypeError, match="must be a dict"):
+            send(send(start()))
+        await hello(scope, receive, send)
+
+    async with serving(app) as site:
+        assert (await site.ask(request())).body == b"hello"

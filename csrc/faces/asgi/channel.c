@@ -26,6 +26,12 @@ static PyObject *call_send(PyObject *self, PyObject *const *args, size_t flags, 
     PyObject *message = count == 1 && keywords == NULL ? args[0] : NULL;
     if (message == NULL && pnl_arguments_parse(&signature, args, count, keywords, &message) < 0)
         return NULL;
+    /* At once, since freeing a long chain of calls that held one another would overflow the stack.
+     */
+    if (!PyDict_Check(message)) {
+        pnl_raise_type("an ASGI message", "a dict", message);
+        return NULL;
+    }
     return pnl_asgi_call_new(((channel *)self)->exchange, pnl_asgi_send, message);
 }
 

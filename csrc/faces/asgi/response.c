@@ -348,10 +348,6 @@ PySendResult pnl_asgi_send(pnl_asgi_call *call, PyObject **result)
     exchange *self = call->exchange;
     if (PyErr_Occurred())
         return PYGEN_ERROR;
-    if (!PyDict_Check(call->message)) {
-        pnl_raise_type("an ASGI message", "a dict", call->message);
-        return PYGEN_ERROR;
-    }
     call->step = end_send;
     PyObject *type = item_of(call->message, WORD(type));
     PySendResult status = type ? dispatch(call, type, result) : PYGEN_ERROR;
