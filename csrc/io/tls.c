@@ -322,7 +322,7 @@ static void note_outcome(pnl_tls *tls, int result)
     } else if (outcome != SSL_ERROR_WANT_READ) {
         tls->failed = true;
         tls->failure = ERR_peek_error();
-        if (ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED)
+        if (pnl_tls_last_error_is(ERR_LIB_SSL, SSL_R_CERTIFICATE_VERIFY_FAILED))
             tls->bad_certificate = SSL_get_verify_result(tls->ssl);
         ERR_clear_error();
     }
@@ -424,6 +424,12 @@ PyObject *pnl_tls_error(const pnl_tls *tls)
     return pnl_call_python(ERRORS, "protocol_error", "ss",
                            tls->established ? "TLS" : "the TLS handshake",
                            ERR_reason_error_string(tls->failure));
+}
+
+bool pnl_tls_last_error_is(int library, int reason)
+{
+    unsigned long error = ERR_peek_last_error();
+    return ERR_GET_LIB(error) == library && ERR_GET_REASON(error) == reason;
 }
 
 int pnl_tls_raise(const char *doing)

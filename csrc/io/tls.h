@@ -65,6 +65,8 @@ void pnl_tls_close(pnl_tls *tls);
 
 /* A new exception for why it failed. */
 PyObject *pnl_tls_error(const pnl_tls *tls);
+/* Whether that is OpenSSL's latest error. A reason's number is unique only within its library. */
+bool pnl_tls_last_error_is(int library, int reason);
 /* Raises the exception for OpenSSL's latest error, met while `doing` something. Returns -1. */
 int pnl_tls_raise(const char *doing);
 

@@ -74,7 +74,7 @@ static PyObject *read_certificates(pnl_secure_context *self, PyObject *args, cer
         X509_free(next);
     }
     BIO_free(bio);
-    bool at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    bool at_end = pnl_tls_last_error_is(ERR_LIB_PEM, PEM_R_NO_START_LINE);
     return none_unless(done && count > 0 && at_end, doing);
 }
 
