@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -85,6 +86,14 @@ def run_script(tmp_path):
         return subprocess.run([*launcher, str(script), *arguments], **options)
 
     return run
+
+
+@pytest.fixture
+def closed_port():
+    """Bound, so that nothing else can take it, but not listening."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture(scope="session")

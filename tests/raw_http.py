@@ -1,11 +1,12 @@
 """An HTTP client that sends exactly the bytes it is given, and reads responses strictly."""
 
 import asyncio
-import os
 import re
 import socket
 import struct
 from dataclasses import dataclass, field
+
+from on_the_loop import turns
 
 MIB = 2**20
 CHUNKED = "Transfer-Encoding: chunked"
@@ -22,27 +23,6 @@ def request(target="/hello", *fields, method="GET", version="1.1", body=b""):
 
 def post(target, *fields, body=b""):
     return request(target, *fields, method="POST", body=body)
-
-
-def resident_bytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-def count_descriptors():
-    return len(os.listdir("/proc/self/fd"))
-
-
-async def until(condition):
-    """For a change that no event announces."""
-    while not condition():
-        await asyncio.sleep(0.001)
-
-
-async def turns(count=20):
-    """Lets the server do all that it can with what it has been sent."""
-    for _ in range(count):
-        await asyncio.sleep(0)
 
 
 @dataclass

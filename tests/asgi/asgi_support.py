@@ -1,8 +1,6 @@
 """Small apps, and ways to run them in this process and under the command."""
 
-import asyncio
 import contextlib
-import functools
 import http.client
 import os
 import queue
@@ -13,22 +11,10 @@ import sys
 import textwrap
 import threading
 
+from on_the_loop import PATIENCE
 from raw_http import Client
 
-import pynodeloop as node
 from pynodeloop import asgi
-
-PATIENCE = 30
-
-
-def on_loop(test):
-    """Makes a plain test of a coroutine function."""
-
-    @functools.wraps(test)
-    def run(*args, **fixtures):
-        node.run(asyncio.wait_for(test(*args, **fixtures), PATIENCE))
-
-    return run
 
 
 def start(status=200, headers=()):

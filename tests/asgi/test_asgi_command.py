@@ -11,7 +11,8 @@ import socket
 import threading
 
 import pytest
-from asgi_support import Program, body, on_loop, serving, start, write
+from asgi_support import Program, body, serving, start, write
+from on_the_loop import on_loop
 from raw_http import Client, request
 from websockets.asyncio.client import connect
 

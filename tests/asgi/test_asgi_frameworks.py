@@ -11,11 +11,12 @@ import django
 import fastapi
 import pydantic
 import pytest
-from asgi_support import on_loop, serving
+from asgi_support import serving
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.http import JsonResponse, StreamingHttpResponse
 from django.urls import path
+from on_the_loop import on_loop
 from raw_http import MIB, post, request
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask

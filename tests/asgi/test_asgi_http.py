@@ -12,8 +12,10 @@ import weakref
 
 import anyio
 import pytest
-from asgi_support import body, hello, on_loop, serving, start
-from raw_http import CHUNKED, MIB, count_descriptors, post, request, turns, until
+from asgi_support import body, hello, serving, start
+from holdings import count_descriptors
+from on_the_loop import on_loop, turns, until
+from raw_http import CHUNKED, MIB, post, request
 
 import pynodeloop as node
 from pynodeloop import asgi

@@ -3,7 +3,8 @@
 import select
 
 import pytest
-from asgi_support import PATIENCE, body, hello, on_loop, serving, start
+from asgi_support import body, hello, serving, start
+from on_the_loop import PATIENCE, on_loop
 from raw_http import request
 
 

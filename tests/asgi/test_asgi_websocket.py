@@ -3,8 +3,10 @@
 import asyncio
 
 import pytest
-from asgi_support import hello, on_loop, serving
-from raw_http import MIB, request, resident_bytes, turns
+from asgi_support import hello, serving
+from holdings import resident_bytes
+from on_the_loop import on_loop, turns
+from raw_http import MIB, request
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 

@@ -1,5 +1,3 @@
-import socket
-
 import pytest
 
 from pynodeloop import http, https, net
@@ -23,11 +21,3 @@ def serve(loop):
     for connection in sockets:
         connection.destroy()
     loop.run_until_idle()
-
-
-@pytest.fixture
-def closed_port():
-    """Bound, so that nothing else can take it, but not listening."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]

@@ -6,11 +6,12 @@ import json
 import re
 import socket
 import struct
-from pathlib import Path
 
 from pynodeloop.events import once
 
 CLOSE, RESET, SILENCE = "close", "reset", "silence"
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+HALF = b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nabc"
 
 
 def reply(body=b"", *fields, status="200 OK"):
@@ -84,10 +85,6 @@ class Mock:
                     socket.SOL_SOCKET, socket.SO_LINGER, linger
                 )
         return CLOSE not in steps and RESET not in steps
-
-
-def count_sockets():
-    return sum(entry.is_socket() for entry in Path("/proc/self/fd").iterdir())
 
 
 async def read_all(stream):

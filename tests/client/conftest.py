@@ -1,31 +1,17 @@
 """Tests here are coroutines. What they start through these fixtures is stopped when they end."""
 
-import asyncio
 import contextlib
-import inspect
 
 import pytest
-import trustme
 from client_tools import Mock
+from on_the_loop import call_if_coroutine
 
-import pynodeloop as node
 from pynodeloop import http, https
-
-PATIENCE = 30
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if not inspect.iscoroutinefunction(pyfuncitem.obj):
-        return None
-    names = inspect.signature(pyfuncitem.obj).parameters
-
-    async def run():
-        async with pyfuncitem.funcargs["stack"], asyncio.timeout(PATIENCE):
-            await pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names})
-
-    node.run(run())
-    return True
+    return call_if_coroutine(pyfuncitem, "stack")
 
 
 @pytest.fixture(autouse=True)
@@ -60,17 +46,6 @@ def mock(stack):
 
 
 @pytest.fixture(scope="session")
-def authority():
-    return trustme.CA()
-
-
-@pytest.fixture(scope="session")
-def trusted(authority):
-    return authority.cert_pem.bytes()
-
-
-@pytest.fixture(scope="session")
-def identity(authority):
+def identity(credentials):
     """`key` and `cert`, for a server or a client."""
-    leaf = authority.issue_cert("127.0.0.1", "site.test")
-    return {"key": leaf.private_key_pem.bytes(), "cert": leaf.cert_chain_pems[0].bytes()}
+    return credentials("127.0.0.1", "site.test")

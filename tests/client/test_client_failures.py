@@ -2,35 +2,31 @@
 
 import asyncio
 import gc
-import socket
 import weakref
 
 import pytest
 from client_tools import (
+    CHUNKED,
     CLOSE,
+    HALF,
     RESET,
     SILENCE,
     body_of,
-    count_sockets,
     failure_of,
     read_all,
     reply,
     response_to,
 )
-from raw_http import until
+from holdings import count_sockets
+from on_the_loop import until
 
 import pynodeloop as node
 from pynodeloop import http, process, stream
 from pynodeloop.events import once
 
-CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-HALF = reply(b"abcdef")[:-3]
 
-
-async def test_a_refused_connection(stack):
-    unheard = stack.enter_context(socket.socket())
-    unheard.bind(("127.0.0.1", 0))
-    request = http.get(host="127.0.0.1", port=unheard.getsockname()[1])
+async def test_a_refused_connection(closed_port):
+    request = http.get(host="127.0.0.1", port=closed_port)
     with pytest.raises(ConnectionRefusedError) as caught:
         await response_to(request)
     assert (caught.value.code, request.destroyed) == ("ECONNREFUSED", True)

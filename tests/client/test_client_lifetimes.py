@@ -6,15 +6,16 @@ import itertools
 import sys
 
 import pytest
-from client_tools import CLOSE, body_of, count_sockets
-from raw_http import until
+from client_tools import CHUNKED, CLOSE, body_of
+from holdings import count_sockets
+from on_the_loop import until
 from sanitizers import collect_all
 
 import pynodeloop as node
 from pynodeloop import http, process
 
 INTERIM = b"HTTP/1.1 100 Continue\r\n\r\n"
-CHUNKS = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n"
+CHUNKS = CHUNKED + b"1\r\na\r\n1\r\nb\r\n"
 REPLIES = {
     "whole": INTERIM + CHUNKS + b"0\r\nA: b\r\n\r\n",
     "cut": [INTERIM + CHUNKS, CLOSE],

@@ -7,6 +7,7 @@ import random
 
 import pytest
 from client_tools import (
+    CHUNKED,
     CLOSE,
     SILENCE,
     body_of,
@@ -17,13 +18,12 @@ from client_tools import (
     reply,
     response_to,
 )
+from on_the_loop import until
 
 from pynodeloop import http, stream
 from pynodeloop.events import once
 from pynodeloop.http._target import split_url
 from pynodeloop.url import URL
-
-CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 async def test_a_response_is_an_incoming_message(mock):
@@ -306,8 +306,7 @@ async def test_flush_headers_sends_the_head_alone(mock):
     server = await mock(SILENCE, reads_bodies=False)
     request = http.request(server.url, method="POST")
     request.flush_headers()
-    while not server.requests:
-        await asyncio.sleep(0)
+    await until(lambda: server.requests)
     assert server.requests[0].endswith(b"Transfer-Encoding: chunked\r\n\r\n")
     assert (await failure_of(request.destroy())).code == "ECONNRESET"
 

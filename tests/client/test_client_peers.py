@@ -1,15 +1,14 @@
 """The client against Node's server and nginx, and its memory under a gigabyte each way."""
 
-import contextlib
 import hashlib
 import random
 import shutil
 import socket
-import subprocess
-import time
 
 import pytest
 from client_tools import body_of, read_all, response_to
+from peer_process import running
+from waiting import wait_until
 
 import pynodeloop as node
 from pynodeloop import http, https
@@ -68,18 +67,9 @@ http {{
 """
 
 
-@contextlib.contextmanager
-def running(command, **options):
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
 def node_url(node_program):
-    with running([node_program, "-e", NODE_SERVER], stdout=subprocess.PIPE) as process:
+    with running(node_program, "-e", NODE_SERVER) as process:
         yield f"http://127.0.0.1:{int(process.stdout.readline())}"
 
 
@@ -93,10 +83,10 @@ def nginx_urls(tmp_path_factory, identity):
         plain, secure = a.getsockname()[1], b.getsockname()[1]
     (home / "nginx.conf").write_text(NGINX_CONFIGURATION.format(plain=plain, secure=secure))
     program = shutil.which("nginx") or "/usr/sbin/nginx"
-    with running([program, "-p", home, "-c", "nginx.conf", "-e", "stderr"]) as process:
-        while not (home / "nginx.pid").exists():  # written once it listens
-            assert process.poll() is None
-            time.sleep(0.005)
+    with running(program, "-p", home, "-c", "nginx.conf", "-e", "stderr") as process:
+        # It writes this file once it listens.
+        wait_until(lambda: (home / "nginx.pid").exists() or process.poll() is not None)
+        assert process.poll() is None
         yield {"http": f"http://127.0.0.1:{plain}", "https": f"https://127.0.0.1:{secure}"}
 
 
@@ -130,31 +120,31 @@ async def test_node_with_fetch(node_url):
         await (await node.fetch(f"{node_url}/cut")).text()
 
 
-async def test_nginx_redirects_and_compresses(nginx_url, trusted):
+async def test_nginx_redirects_and_compresses(nginx_url, ca):
     for path, redirected in [("/folder", True), ("/unsized", False)] * 2:
-        response = await node.fetch(nginx_url + path, ca=trusted)
+        response = await node.fetch(nginx_url + path, ca=ca)
         assert (response.ok, response.redirected) == (True, redirected)
         assert await response.bytes() == PAGE
         assert not redirected or response.headers["content-encoding"] == "gzip"
 
 
-async def test_nginx_with_ranges_conditions_and_head(nginx_url, trusted):
+async def test_nginx_with_ranges_conditions_and_head(nginx_url, ca):
     url = f"{nginx_url}/folder/"
-    part = await node.fetch(url, ca=trusted, headers={"Range": "bytes=5-9"})
+    part = await node.fetch(url, ca=ca, headers={"Range": "bytes=5-9"})
     assert (part.status, await part.bytes()) == (206, PAGE[5:10])
-    same = await node.fetch(url, ca=trusted, headers={"If-None-Match": part.headers["etag"]})
-    head = await node.fetch(url, ca=trusted, method="HEAD")
+    same = await node.fetch(url, ca=ca, headers={"If-None-Match": part.headers["etag"]})
+    head = await node.fetch(url, ca=ca, method="HEAD")
     assert (same.status, same.body, head.status, await head.text()) == (304, None, 200, "")
 
 
-async def test_nginx_refuses_a_large_upload(nginx_url, trusted):
-    response = await node.fetch(nginx_url, ca=trusted, method="POST", body=PAGE * 32)
+async def test_nginx_refuses_a_large_upload(nginx_url, ca):
+    response = await node.fetch(nginx_url, ca=ca, method="POST", body=PAGE * 32)
     assert response.status == 413
     assert "Too Large" in await response.text()
 
 
-async def test_nginx_ends_connections_and_resumes_sessions(nginx_urls, agent, trusted):
-    chosen, url = agent(https.Agent, ca=trusted), f"{nginx_urls['https']}/resumed"
+async def test_nginx_ends_connections_and_resumes_sessions(nginx_urls, agent, ca):
+    chosen, url = agent(https.Agent, ca=ca), f"{nginx_urls['https']}/resumed"
     answers = [await body_of(https.get(url, agent=chosen)) for _ in range(5)]
     assert answers == [b".", b".", b".", b"r", b"r"]
 

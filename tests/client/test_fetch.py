@@ -6,15 +6,14 @@ import random
 import zlib
 
 import pytest
-from client_tools import CLOSE, SILENCE, describe, read_all, redirect, reply
-from raw_http import until
+from client_tools import CLOSE, HALF, SILENCE, describe, read_all, redirect, reply
+from on_the_loop import until
 
 import pynodeloop as node
 from pynodeloop import http, stream
 from pynodeloop.url import URLSearchParams
 from pynodeloop.zlib import ZlibError
 
-HALF = reply(b"abcdef")[:-3]
 DATA = bytes(random.Random(0).choices(b"etaoin", k=600_000))
 
 
@@ -145,22 +144,22 @@ async def test_credentials_stay_with_their_origin(mock):
     assert home.connections == 1
 
 
-async def test_a_client_certificate_stays_with_its_origin(serve, identity, trusted):
+async def test_a_client_certificate_stays_with_its_origin(serve, identity, ca):
     shown = []
 
     def answer(req, res):
         shown.append(req.socket.get_peer_certificate() is not None)
         res.write_head(302, {"Location": req.url[1:]} if req.url != "/" else {}).end()
 
-    options = {"ca": trusted, "request_cert": True, "reject_unauthorized": False, **identity}
+    options = {"ca": ca, "request_cert": True, "reject_unauthorized": False, **identity}
     home, away = serve(answer, **options), serve(answer, **options)
-    response = await node.fetch(f"{home.url}/{away.url}", ca=trusted, **identity)
+    response = await node.fetch(f"{home.url}/{away.url}", ca=ca, **identity)
     assert (shown, response.url) == ([True, False], f"{away.url}/")
 
 
-async def test_a_redirect_to_https_uses_the_tls_options(mock, serve, agent, identity, trusted):
+async def test_a_redirect_to_https_uses_the_tls_options(mock, serve, agent, identity, ca):
     first = await mock(redirect(serve(describe, **identity).url + "/a"))
-    assert (await seen_by(first.url, ca=trusted, agent=agent()))["url"] == "/a"
+    assert (await seen_by(first.url, ca=ca, agent=agent()))["url"] == "/a"
 
 
 @pytest.mark.limit("HTTP client: redirects")

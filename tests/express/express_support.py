@@ -2,8 +2,7 @@
 
 import asyncio
 import http.client
-import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing
 from types import SimpleNamespace
 
 import pynodeloop as node
@@ -35,13 +34,3 @@ def serve(app, client):
 
 def ask(app, line="/", headers=None, body=None):
     return serve(app, lambda port: request(port, line, headers, body))
-
-
-@contextmanager
-def running(*command):
-    """Gives a server's process, and the first line that it printed."""
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline().strip()
-        finally:
-            process.kill()

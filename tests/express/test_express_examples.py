@@ -1,19 +1,24 @@
 """The Express examples do what they say, with curl as the client."""
 
+import contextlib
 import json
 import random
 import subprocess
 import sys
 from pathlib import Path
 
-from express_support import running
+from peer_process import running
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CURL = ["curl", "--silent", "--noproxy", "*", "--max-time", "30"]
 
 
+@contextlib.contextmanager
 def example(name, *arguments):
-    return running(sys.executable, "-m", "pynodeloop", EXAMPLES / f"{name}.py", 0, *arguments)
+    """Gives its process and its URL."""
+    script = EXAMPLES / f"{name}.py"
+    with running(sys.executable, "-m", "pynodeloop", script, 0, *arguments) as process:
+        yield process, process.stdout.readline().strip()
 
 
 def curl(*arguments):
@@ -21,10 +26,7 @@ def curl(*arguments):
 
 
 def test_fast_waits_for_the_handler_that_spins():
-    with (
-        example("blocking", 500) as (server, url),
-        subprocess.Popen([*CURL, url], stdout=subprocess.PIPE, text=True) as slow,
-    ):
+    with example("blocking", 500) as (server, url), running(*CURL, url) as slow:
         assert server.stdout.readline() == "Spinning\n"
         assert curl(f"{url}fast") == "This was fast!"
         assert slow.stdout.read() == "Hi there"

@@ -14,7 +14,6 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
-import trustme
 from express_support import ask, request, serve
 
 import pynodeloop as node
@@ -271,10 +270,8 @@ def test_requests_are_freed_without_the_collector(app):
         gc.enable()
 
 
-def test_an_app_serves_https(app):
-    authority, context = trustme.CA(), ssl.create_default_context()
-    authority.configure_trust(context)
-    pem = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes()
+def test_an_app_serves_https(app, credentials, ca):
+    context = ssl.create_default_context(cadata=ca.decode())
     app.use(lambda req, res: res.send(req.protocol))
 
     def client(port):
@@ -282,4 +279,4 @@ def test_an_app_serves_https(app):
         connection.request("GET", "/", headers={"Connection": "close"})
         return connection.getresponse().read()
 
-    assert serve(https.create_server(app, key=pem, cert=pem), client) == b"https"
+    assert serve(https.create_server(app, **credentials()), client) == b"https"

@@ -7,7 +7,8 @@ import zlib
 from pathlib import Path
 
 import pytest
-from express_support import request, running
+from express_support import request
+from peer_process import running
 
 HERE = Path(__file__).parent
 # Equal bodies make equal lengths, but the two differ in whether an empty answer states its own.
@@ -93,10 +94,10 @@ def ports(tmp_path_factory, node_program):
         (root / name).write_bytes(data)
         os.utime(root / name, (1e9, 1e9))
     with (
-        running(node_program, HERE / "twin_app.js", root) as (_, theirs),
-        running(sys.executable, "-m", "pynodeloop", HERE / "twin_app.py", root) as (_, ours),
+        running(node_program, HERE / "twin_app.js", root) as theirs,
+        running(sys.executable, "-m", "pynodeloop", HERE / "twin_app.py", root) as ours,
     ):
-        yield int(ours), int(theirs)
+        yield int(ours.stdout.readline()), int(theirs.stdout.readline())
 
 
 def answer(port, *case):

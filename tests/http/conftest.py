@@ -1,17 +1,13 @@
 """Tests here are coroutines. What they open through these fixtures is closed when they end."""
 
-import asyncio
-import inspect
 import socket
 
 import pytest
 from http_sites import SITES
+from on_the_loop import call_if_coroutine
 from raw_http import Client
 
-import pynodeloop as node
 from pynodeloop import http
-
-PATIENCE = 20
 
 
 class Opened:
@@ -28,7 +24,10 @@ class Opened:
         self.clients.append(client)
         return client
 
-    async def close(self):
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *exception):
         for client in self.clients:
             client.close()
         for server in self.servers:
@@ -40,19 +39,7 @@ class Opened:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if not inspect.iscoroutinefunction(pyfuncitem.obj):
-        return None
-    names = inspect.signature(pyfuncitem.obj).parameters
-
-    async def run():
-        try:
-            async with asyncio.timeout(PATIENCE):
-                await pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names})
-        finally:
-            await pyfuncitem.funcargs["opened"].close()
-
-    node.run(run())
-    return True
+    return call_if_coroutine(pyfuncitem, "opened")
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,9 @@ import contextvars
 import gc
 
 import pytest
-from raw_http import CHUNKED, MIB, count_descriptors, post, request, turns, until
+from holdings import count_descriptors
+from on_the_loop import turns, until
+from raw_http import CHUNKED, MIB, post, request
 
 import pynodeloop as node
 from pynodeloop import fs, http, process, stream

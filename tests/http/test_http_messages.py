@@ -5,7 +5,8 @@ import http as standard_http
 import types
 
 import pytest
-from raw_http import CHUNKED, CLOSE, MIB, post, request, turns
+from on_the_loop import turns
+from raw_http import CHUNKED, CLOSE, MIB, post, request
 
 from pynodeloop import events, http, stream
 

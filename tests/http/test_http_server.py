@@ -7,7 +7,8 @@ import resource
 import socket
 
 import pytest
-from raw_http import CHUNKED, MIB, Client, post, request, turns, until
+from on_the_loop import turns, until
+from raw_http import CHUNKED, MIB, Client, post, request
 
 from pynodeloop import events, http
 

@@ -7,8 +7,10 @@ import struct
 import time
 
 import pytest
+from holdings import resident_bytes
 from http_sites import BLOCK
-from raw_http import CLOSE, MIB, post, request, resident_bytes, turns
+from on_the_loop import turns
+from raw_http import CLOSE, MIB, post, request
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import email.utils
 import time
 
 import pytest
-from raw_http import CHUNKED, post, request, turns
+from on_the_loop import turns
+from raw_http import CHUNKED, post, request
 
 EXPECT = "Expect: 100-continue"
 

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import contextvars
 import gc
-import os
 import sys
 import weakref
 
 import pytest
+from holdings import count_descriptors, resident_bytes
 from sanitizers import FREE_THREADED, SANITIZED, collect_all
 
 import pynodeloop as node
@@ -83,11 +83,6 @@ def measure(token):
     collect_all()
     watched = [token, node.get_loop(), Promise, node.Timeout, node.Immediate, EventEmitter]
     return [sys.getrefcount(each) for each in watched], sys.getallocatedblocks()
-
-
-def resident_bytes():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 @pytest.mark.parametrize(
@@ -204,8 +199,8 @@ def test_closed_loops_are_freed_with_their_descriptors():
         return weakref.ref(loop)
 
     cycle()
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = count_descriptors()
     references = [cycle() for _ in range(20)]
     gc.collect()
     assert [reference() for reference in references] == [None] * 20
-    assert len(os.listdir("/proc/self/fd")) == descriptors
+    assert count_descriptors() == descriptors

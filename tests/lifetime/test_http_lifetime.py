@@ -6,7 +6,9 @@ import sys
 import weakref
 
 import pytest
-from raw_http import CHUNKED, Client, count_descriptors, post, request, resident_bytes, until
+from holdings import count_descriptors, resident_bytes
+from on_the_loop import until
+from raw_http import CHUNKED, Client, post, request
 from sanitizers import FREE_THREADED, SANITIZED, collect_all
 
 import pynodeloop as node

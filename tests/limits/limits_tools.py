@@ -3,13 +3,12 @@
 import contextlib
 import fcntl
 import inspect
-import os
-import socket
 import struct
 import termios
 import time
 
-from raw_http import turns, until
+from holdings import find_socket
+from on_the_loop import turns, until
 
 
 async def check_deadline(clock, milliseconds, has_passed):
@@ -37,13 +36,8 @@ def _queued(descriptor, request):
 def unread_of(client):
     """How much of what it has sent the other end, in this process, has yet to read."""
     unsent = _queued(client.socket, 0x894B)  # SIOCOUTQNSD
-    for name in os.listdir("/proc/self/fd"):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
-                with socket.socket(fileno=os.dup(int(name))) as other:
-                    if other.getpeername() == client.socket.getsockname():
-                        return unsent + _queued(other, termios.FIONREAD)
-    raise LookupError("the other end has closed")
+    with find_socket(lambda each: each.getpeername() == client.socket.getsockname()) as other:
+        return unsent + _queued(other, termios.FIONREAD)
 
 
 async def check_pause(client, inside, last, more=b"x"):

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from asgi_support import hello, serving
 from client_tools import SILENCE, Mock, body_of, reply
+from holdings import find_socket
 from limits_tools import check_deadline, check_pause, unread_of
-from raw_http import turns, until
+from on_the_loop import turns, until
 from raw_websocket import BINARY, CLOSE, PING, connecting, frame, pair, raw_client
 
 import pynodeloop as node
@@ -19,7 +20,6 @@ from pynodeloop import http, https, net, tls
 from pynodeloop.events import once
 
 pytestmark = pytest.mark.node
-TCP = socket.AF_INET, socket.SOCK_STREAM
 DAY = 86_400_000
 SIDES = pytest.mark.parametrize("side", ["server", "client"])
 
@@ -197,16 +197,14 @@ async def listening(row, **options):
 
 def queue_of(port):
     """How many connections wait, and how many may, as Linux tells for a listener."""
-    for entry in Path("/proc/self/fd").iterdir():
-        with (
-            contextlib.suppress(OSError),
-            socket.fromfd(int(entry.name), *TCP) as each,
-        ):
-            is_listener = each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-            if is_listener and each.getsockname()[1] == port:
-                info = each.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 32)
-                return struct.unpack_from("II", info, 24)
-    raise LookupError(port)
+
+    def listens_there(each):
+        is_listener = each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+        return is_listener and each.getsockname()[1:2] == (port,)
+
+    with find_socket(listens_there) as listener:
+        info = listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 32)
+    return struct.unpack_from("II", info, 24)
 
 
 @pytest.mark.limit(

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 from limits_tools import check_deadline, taking_at_least
-from raw_http import request, turns, until
+from on_the_loop import turns, until
+from raw_http import request
 from raw_websocket import raw_client
 from waiting import is_alive
 

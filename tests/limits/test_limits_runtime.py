@@ -8,8 +8,9 @@ import time
 import pytest
 from client_tools import Mock, reply
 from limits_tools import taking_at_least
+from on_the_loop import turns, until
 from programs import COMMAND, Terminal
-from raw_http import request, turns, until
+from raw_http import request
 from raw_websocket import raw_client
 
 import pynodeloop as node

@@ -8,7 +8,8 @@ import pytest
 from asgi_support import hello, serving
 from http_sites import AsgiSite, NodeSite
 from limits_tools import check_deadline, check_pause
-from raw_http import CHUNKED, Client, post, request, turns, until
+from on_the_loop import turns, until
+from raw_http import CHUNKED, Client, post, request
 from raw_websocket import BINARY, CLOSE, PING, PONG, frame, handshake, raw_client
 
 from pynodeloop import asgi, https

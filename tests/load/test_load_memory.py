@@ -5,8 +5,9 @@ import resource
 from pathlib import Path
 
 import pytest
-from asgi_support import Program, on_loop
-from raw_http import MIB, Client, post, request, until
+from asgi_support import Program
+from on_the_loop import on_loop, until
+from raw_http import MIB, Client, post, request
 from sanitizers import FREE_THREADED
 from weighing import descriptors_of, memory_of
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from aiosmtpd.smtp import SMTP
+from peer_process import running
 
 import pynodeloop as node
 
@@ -27,15 +28,12 @@ def test_six_requests_overlap_whatever_the_pools_size(threads):
 
 
 def test_the_echo_server_answers_a_plain_socket():
-    with subprocess.Popen(command("tcp_echo", 0), stdout=subprocess.PIPE) as server:
-        try:
-            port = int(server.stdout.readline().split()[-1])
-            with socket.create_connection(("localhost", port)) as client:
-                client.sendall(b"again\n")
-                client.shutdown(socket.SHUT_WR)
-                assert client.recv(100, socket.MSG_WAITALL) == b"again\n"
-        finally:
-            server.kill()
+    with running(*command("tcp_echo", 0)) as server:
+        port = int(server.stdout.readline().split()[-1])
+        with socket.create_connection(("localhost", port)) as client:
+            client.sendall(b"again\n")
+            client.shutdown(socket.SHUT_WR)
+            assert client.recv(100, socket.MSG_WAITALL) == b"again\n"
 
 
 def test_mail_reaches_a_local_server():

@@ -8,6 +8,8 @@ import socket
 import threading
 
 import pytest
+from client_tools import failure_of, read_all
+from holdings import find_socket
 
 import pynodeloop as node
 from pynodeloop import dns, net, process
@@ -18,27 +20,11 @@ def echo(connection):
     connection.pipe(connection)
 
 
-async def read_all(stream):
-    return b"".join([chunk async for chunk in stream])
-
-
-async def failure_of(stream):
-    [error] = await once(stream, "error")
-    return error
-
-
 def record(emitter, *events):
     seen = []
     for event in events:
         emitter.on(event, lambda *args, event=event: seen.append((event, *args)))
     return seen
-
-
-@pytest.fixture
-def closed_port():
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
 
 
 @pytest.fixture
@@ -236,14 +222,8 @@ def test_an_idle_timeout_leaves_the_connection_open():
 
 
 def socket_options(port, *options):
-    for name in os.listdir("/proc/self/fd"):
-        try:
-            with socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as copy:
-                if copy.getsockname()[1:2] == (port,):
-                    return [copy.getsockopt(*option) for option in options]
-        except OSError:
-            continue
-    raise LookupError(port)
+    with find_socket(lambda each: each.getsockname()[1:2] == (port,)) as copy:
+        return [copy.getsockopt(*option) for option in options]
 
 
 def test_no_delay_and_keep_alive_reach_the_kernel():

@@ -8,14 +8,11 @@ import subprocess
 import sys
 
 import pytest
+from client_tools import read_all
 
 import pynodeloop as node
 from pynodeloop import http, net
 from pynodeloop.events import once
-
-
-async def read_all(stream):
-    return b"".join([chunk async for chunk in stream])
 
 
 def echo_server():

@@ -9,27 +9,13 @@ import textwrap
 
 import pytest
 import trustme
+from client_tools import failure_of, read_all
 from cryptography.hazmat.primitives import serialization
+from tls_tools import VERSIONS, echo
 
 import pynodeloop as node
 from pynodeloop import net, threadpool, tls
 from pynodeloop.events import once
-from pynodeloop.http import _secure_server
-
-VERSIONS = ["TLSv1.2", "TLSv1.3"]
-
-
-def echo(connection):
-    connection.on("error", lambda: None).pipe(connection)
-
-
-async def read_all(stream):
-    return b"".join([chunk async for chunk in stream])
-
-
-async def failure_of(stream):
-    [error] = await once(stream.resume(), "error")
-    return error
 
 
 def talk(server, **options):
@@ -265,7 +251,7 @@ def test_a_server_that_does_not_speak_tls_is_a_clear_error():
             connection.on("error", lambda: None).once("data", lambda: connection.end(answer))
 
         async with net.create_server(reply).listen(0) as server:
-            return await failure_of(tls.connect(server.address().port))
+            return await failure_of(tls.connect(server.address().port).resume())
 
     assert "handshake failed" in str(node.run(main("HTTP/1.1 400 Bad Request\r\n\r\n")))
     error = node.run(main(""))
@@ -400,65 +386,6 @@ def test_bad_options_are_named(credentials):
     ]:
         with pytest.raises((TypeError, ValueError, ssl.SSLError), match=message):
             tls.create_server(**options)
-
-
-async def output_of(*command):
-    child = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-    output, _ = await child.communicate()
-    assert child.returncode == 0
-    return output
-
-
-@pytest.mark.parametrize("flags", [[], ["--tls-max", "1.2"], ["--http1.0"]])
-def test_curl_gets_a_streamed_body_over_https(credentials, ca, tmp_path, flags):
-    body = random.Random(3).randbytes(3_000_000)
-    (tmp_path / "ca.pem").write_bytes(ca)
-
-    def answer(req, res):
-        res.write(req.socket.get_protocol()[:3])
-        res.end(body)
-
-    async def main():
-        async with _secure_server.create_server(answer, **credentials()).listen(0) as server:
-            url = f"https://localhost:{server.address().port}/"
-            return await output_of("curl", "-sS", "--cacert", tmp_path / "ca.pem", *flags, url, url)
-
-    assert node.run(main()) == (b"TLS" + body) * 2
-
-
-def test_node_is_a_client_and_a_server(credentials, ca, node_program):
-    keys = credentials()
-    client = """
-        const [port, ca] = process.argv.slice(1);
-        require("tls").connect({ port, ca }).end("from node").pipe(process.stdout);
-    """
-    server = """
-        const [key, cert] = process.argv.slice(1);
-        const server = require("tls").createServer({ key, cert }, (socket) => {
-            socket.pipe(socket);
-            server.close();
-        });
-        server.listen(0, "127.0.0.1", () => console.log(server.address().port));
-    """
-
-    async def main():
-        async with tls.create_server(echo, **keys).listen(0) as ours:
-            port = str(ours.address().port)
-            assert await output_of(node_program, "-e", client, "--", port, ca) == b"from node"
-        theirs = await asyncio.create_subprocess_exec(
-            node_program,
-            "-e",
-            server,
-            "--",
-            keys["key"],
-            keys["cert"],
-            stdout=asyncio.subprocess.PIPE,
-        )
-        port = int(await theirs.stdout.readline())
-        assert await read_all(tls.connect(port, "127.0.0.1", ca=ca).end("to node")) == b"to node"
-        await theirs.communicate()
-
-    node.run(main())
 
 
 @pytest.mark.measures_memory

@@ -10,21 +10,14 @@ import weakref
 
 import pytest
 import trustme
+from client_tools import read_all
+from tls_tools import VERSIONS, echo
 
 import pynodeloop as node
 from pynodeloop import net, tls
 from pynodeloop.events import once
 
-VERSIONS = ["TLSv1.2", "TLSv1.3"]
 MORE_THAN_THE_KERNEL_TAKES = 16 << 20
-
-
-def echo(connection):
-    connection.on("error", lambda: None).pipe(connection)
-
-
-async def read_all(stream):
-    return b"".join([chunk async for chunk in stream])
 
 
 def talk(server, **options):

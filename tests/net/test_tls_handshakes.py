@@ -12,15 +12,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, x25519
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from tls_tools import VERSIONS, echo
 
 import pynodeloop as node
 from pynodeloop import tls
 
 ALERT, HANDSHAKE, DATA = 21, 22, 23
-
-
-def echo(connection):
-    connection.on("error", lambda: None).pipe(connection)
 
 
 async def talk(server, **options):
@@ -94,7 +91,7 @@ def test_a_repeated_hello_keeps_its_name_and_context(credentials, first, second,
     assert asked == ([first.decode()] if first else [])
 
 
-@pytest.mark.parametrize("version", ["TLSv1.2", "TLSv1.3"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_resumed_connection_has_its_name_and_a_session(credentials, ca, version):
     names = []
     server = tls.create_server(echo, **credentials("a.test"))

@@ -1,6 +1,5 @@
 import ctypes
 import json
-import os
 import random
 import string
 import subprocess
@@ -23,8 +22,8 @@ NUMBERS = sorted(
 )
 
 
-def ask_node(script, *arguments):
-    command = [os.environ.get("NODE", "node"), "-p", f"JSON.stringify({script})", *arguments]
+def ask_node(node_program, script, *arguments):
+    command = [node_program, "-p", f"JSON.stringify({script})", *arguments]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
@@ -96,13 +95,13 @@ def test_dates():
         assert not library().pnl_http_date_format(out.data, when)
 
 
-def test_reasons_are_nodes():
+def test_reasons_are_nodes(node_program):
     reasons = {str(code): library().pnl_http_status_reason(code).read() for code in range(-1, 1001)}
     known = {code: reason.decode() for code, reason in reasons.items() if reason}
-    assert known == ask_node("http.STATUS_CODES")
+    assert known == ask_node(node_program, "http.STATUS_CODES")
 
 
-def test_repeat_rules_are_nodes():
+def test_repeat_rules_are_nodes(node_program):
     names = """accept age ages authorization cache-control connection content-encoding
         content-length content-type cookie cookie2 date etag expect expires from host if-match
         if-modified-since if-none-match if-unmodified-since last-modified location max-forwards
@@ -114,7 +113,7 @@ def test_repeat_rules_are_nodes():
     }, {})"""
     outcomes, rule = ["a, b", "a; b", ["a", "b"], "a"], library().pnl_http_field_repeat_rule
     ours = {name: outcomes[rule(guarded(name.encode()))] for name in names.split()}
-    assert ours == ask_node(script, names)
+    assert ours == ask_node(node_program, script, names)
 
 
 @pytest.mark.parametrize("tail", [b"", b"\r\n", b"C", b"C:", b"C:\n", b"C: d\r"])

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import functools
 import hashlib
 import socket
 
@@ -14,13 +13,8 @@ from pynodeloop.events import once
 from pynodeloop.websocket import WebSocket, WebSocketServer
 
 MORE, TEXT, BINARY, CLOSE, PING, PONG = 0, 1, 2, 8, 9, 10
-MIB = 1024 * 1024
 KEY = "dGhlIHNhbXBsZSBub25jZQ=="  # the example of RFC 6455 1.3
 MASK = b"\x01\x82\x33\xf4"
-
-
-def on_loop(test):
-    return functools.wraps(test)(lambda **fixtures: node.run(test(**fixtures)))
 
 
 def xor(data, key):

@@ -1,11 +1,10 @@
 """The client's opening handshake."""
 
-import socket
 import ssl
 
 import pytest
-from raw_http import turns
-from raw_websocket import CLOSE, TEXT, closed, connecting, on_loop, record, url_of
+from on_the_loop import on_loop, turns
+from raw_websocket import CLOSE, TEXT, closed, connecting, record, url_of
 
 import pynodeloop as node
 from pynodeloop import https
@@ -96,13 +95,11 @@ async def test_a_pause_before_it_opens():
         assert await anext(aiter(ws.resume())) == "a"
 
 
-def test_a_failure_that_nobody_hears_is_uncaught():
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        ws = WebSocket(f"ws://127.0.0.1:{reserved.getsockname()[1]}")
-        with pytest.raises(ConnectionRefusedError):
-            node.run()
+def test_a_failure_that_nobody_hears_is_uncaught(closed_port):
+    ws = WebSocket(f"ws://127.0.0.1:{closed_port}")
+    with pytest.raises(ConnectionRefusedError):
         node.run()
+    node.run()
     assert ws.ready_state == ws.CLOSED
 
 

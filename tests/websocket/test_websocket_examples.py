@@ -1,10 +1,10 @@
 import re
-import subprocess
 import sys
 import urllib.request
 from pathlib import Path
 
 import pytest
+from peer_process import running
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 from websockets.sync.client import connect
 
@@ -13,12 +13,8 @@ CHAT = Path(__file__).parents[2] / "examples" / "chat.py"
 
 @pytest.fixture(scope="module")
 def host():
-    command = [sys.executable, "-m", "pynodeloop", CHAT, "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield re.search(r"localhost:\d+", process.stdout.readline())[0]
-        finally:
-            process.kill()
+    with running(sys.executable, "-m", "pynodeloop", CHAT, 0) as process:
+        yield re.search(r"localhost:\d+", process.stdout.readline())[0]
 
 
 def test_chat(host):

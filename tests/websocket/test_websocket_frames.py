@@ -6,21 +6,10 @@ import random
 import weakref
 
 import pytest
-from raw_http import resident_bytes, turns, until
-from raw_websocket import (
-    BINARY,
-    CLOSE,
-    MIB,
-    MORE,
-    PING,
-    PONG,
-    TEXT,
-    closed,
-    echo,
-    on_loop,
-    pair,
-    record,
-)
+from holdings import resident_bytes
+from on_the_loop import on_loop, turns, until
+from raw_http import MIB
+from raw_websocket import BINARY, CLOSE, MORE, PING, PONG, TEXT, closed, echo, pair, record
 
 import pynodeloop as node
 from pynodeloop import process

@@ -8,7 +8,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from raw_websocket import CLOSE, echo, handshake, on_loop, raw_client, url_of
+from on_the_loop import on_loop
+from peer_process import running
+from raw_websocket import CLOSE, echo, handshake, raw_client, url_of
 from test_websocket_frames import VIOLATIONS
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
@@ -28,12 +30,8 @@ MESSAGES = [
 @pytest.fixture(scope="module")
 def ws_server(request, node_program):
     """The parameter is its size limit."""
-    command = [node_program, PEER, "serve", str(request.param)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield int(process.stdout.readline()), process.stdout
-        finally:
-            process.kill()
+    with running(node_program, PEER, "serve", request.param) as process:
+        yield int(process.stdout.readline()), process.stdout
 
 
 async def visit(port):

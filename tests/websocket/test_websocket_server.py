@@ -4,8 +4,9 @@ import asyncio
 import contextvars
 
 import pytest
-from raw_http import request, turns
-from raw_websocket import TEXT, closed, echo, frame, handshake, on_loop, raw_client, url_of
+from on_the_loop import on_loop, turns
+from raw_http import request
+from raw_websocket import TEXT, closed, echo, frame, handshake, raw_client, url_of
 
 import pynodeloop as node
 from pynodeloop import express, http, https
