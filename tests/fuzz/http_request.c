@@ -1,10 +1,18 @@
-/* A request's head means the same however it is cut into reads, and can be read only one way. */
+/* The head of a request. */
 #include "proto/http_request.h"
 
-#include "fuzz_http.h"
+typedef pnl_http_request head;
+typedef pnl_http_request_parser head_parser;
+#include "fuzz_http_head.h"
 
-static void check_accepted(const pnl_http_request *request, const char *bytes)
+static pnl_http_result parse(head_parser *parser, pnl_http_span bytes, fuzz_input input, head *out)
 {
+    return pnl_http_request_parse(parser, bytes, size_limit(input), out);
+}
+
+static void check_accepted(const head *request, fuzz_input input)
+{
+    const char *bytes = input.bytes.data;
     const char *start = request->method_name.data;
     check_head((pnl_http_span){start, (size_t)(bytes + request->size - start)});
     assert(pnl_http_is_token(request->method_name) && pnl_http_is_target(request->target));
@@ -13,40 +21,11 @@ static void check_accepted(const pnl_http_request *request, const char *bytes)
     check_framing(tally, request->framing, request->content_length);
 }
 
-static void check_same(const pnl_http_request *a, const pnl_http_request *b)
+static void check_same(const head *a, const head *b)
 {
     assert(a->size == b->size && a->method == b->method && a->minor_version == b->minor_version);
     assert(spans_equal(a->method_name, b->method_name) && spans_equal(a->target, b->target));
     assert(spans_equal(a->fields, b->fields));
     assert(a->framing == b->framing && a->content_length == b->content_length);
     assert(a->expect == b->expect && a->keep_alive == b->keep_alive && a->upgrade == b->upgrade);
-}
-
-void fuzz(fuzz_input input)
-{
-    uint32_t limit = size_limit(input);
-    pnl_http_request whole, cut;
-    pnl_http_result expected =
-        pnl_http_request_parse(&(pnl_http_request_parser){0}, input.bytes, limit, &whole);
-    if (expected == PNL_HTTP_OK) {
-        assert(whole.size <= limit && whole.size <= input.bytes.size);
-        check_accepted(&whole, input.bytes.data);
-    } else if (expected == PNL_HTTP_INCOMPLETE) {
-        assert(input.bytes.size < limit);
-    } else {
-        check_refusal(expected);
-    }
-
-    pnl_http_request_parser parser = {0};
-    pnl_http_result result = PNL_HTTP_INCOMPLETE;
-    for (size_t size = 0; result == PNL_HTTP_INCOMPLETE && size < input.bytes.size;) {
-        size += next_read(&input, input.bytes.size - size);
-        char *moved = exact_copy(input.bytes.data, size);
-        result = pnl_http_request_parse(&parser, (pnl_http_span){moved, size}, limit, &cut);
-        assert(result == expected || result == PNL_HTTP_INCOMPLETE);
-        if (result == PNL_HTTP_OK)
-            check_same(&whole, &cut);
-        free(moved);
-    }
-    assert(result == expected);
 }

@@ -1,15 +1,14 @@
-"""The site of load_http.py, as an ASGI app."""
+"""The site of load_site.py, as an ASGI app."""
 
 import contextlib
 import os
 
-from pynodeloop import asgi
+from load_site import leak_as_asked, parts_before_the_end
 
-leaks, leak_size = [], 0
+from pynodeloop import asgi
 
 
 async def answer(scope, receive, send):
-    global leak_size
     path, query = scope["path"], scope["query_string"]
     target = scope["raw_path"] + (b"?" + query if query else b"")
     body, message = b"", {"more_body": True}
@@ -21,14 +20,9 @@ async def answer(scope, receive, send):
     if path == "/quiet":
         await receive()
         return
-    if path == "/leak":
-        leak_size = int(query)
-        leaks.append(os.dup(1))
-    elif leak_size:
-        leaks.append(b"x" * leak_size)
+    leak_as_asked(path, query)
     await send({"type": "http.response.start", "status": 200})
-    for _ in range({"/large": 2**14, "/parts": 2}.get(path, 0)):
-        part = bytearray(2**16) if path == "/large" else target
+    for part in parts_before_the_end(path, target):
         await send({"type": "http.response.body", "body": part, "more_body": True})
     await send({"type": "http.response.body", "body": body + target})
 

@@ -29,7 +29,8 @@ class Site:
         while (port := free_port()) == self.port:
             pass
         self.tls_port = port
-        shutil.copy(Path(__file__).with_name(f"load_{kind}.py"), manager.directory)
+        for name in ("load_site.py", f"load_{kind}.py"):
+            shutil.copy(Path(__file__).with_name(name), manager.directory)
         what = ["load_asgi:app", "--port", self.port] if kind == "asgi" else ["load_http.py"]
         env = {"PORT": str(self.port), "TLS_PORT": str(self.tls_port)}
         manager("start", *what, "--name", self.name, "-i", 1 + is_reloaded, env=env)
@@ -40,8 +41,8 @@ class Soak:
         self.manager, self.tls, self.random = manager, tls, random.Random(0)
         self.sites = [Site(manager, kind, again) for kind in ("http", "asgi") for again in (0, 1)]
         self.steady = [site for site in self.sites if not site.is_reloaded]
-        self.pids = {row["name"]: row["pid"] for row in manager.rows()}
-        self.pids = {site.name: self.pids[site.name] for site in self.steady}
+        listed = {row["name"]: row["pid"] for row in manager.rows()}
+        self.pids = {site.name: listed[site.name] for site in self.steady}
         self.pids["daemon"] = manager.daemon_pid()
         self.counts = collections.Counter()
         self.weights = {name: [] for name in self.pids}
