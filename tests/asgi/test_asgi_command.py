@@ -23,6 +23,7 @@ APP = """
     import asyncio, os, time
 
     WORD = "first"
+    websocket_ended = asyncio.Event()
 
     async def app(scope, receive, send):
         if scope["type"] == "lifespan":
@@ -35,10 +36,11 @@ APP = """
             await send({"type": "websocket.accept"})
             while (await receive())["type"] != "websocket.disconnect":
                 pass
+            websocket_ended.set()
             return
         if scope["path"] == "/slow":
             print("slow request", flush=True)
-            await asyncio.sleep(1)
+            await websocket_ended.wait()
         if scope["path"] == "/block":
             await asyncio.sleep(0)
             time.sleep(0.4)

@@ -367,7 +367,7 @@ async def test_an_exchange_is_freed_even_in_a_cycle():
 
     markers = weakref.WeakSet()
     async with serving(app) as site:
-        await site.ask(request())
+        assert (await site.ask(request())).body == b"hello"
         await turns()
         gc.collect()
         assert not markers
@@ -457,16 +457,18 @@ async def test_the_access_log_is_written_in_the_requests_context(caplog):
 def test_a_server_runs_on_any_thread_and_loop(run):
     async def app(scope, receive, send):
         await send(start())
-        while (event := await receive()).get("more_body"):
+        size = 0
+        while (event := await receive())["more_body"]:
+            size += len(event["body"])
             await asyncio.sleep(0)
-        await send(body(event["body"][-3:] or b"end"))
+        await send(body(b"%d" % (size + len(event["body"]))))
 
     async def ask():
         async with serving(app) as site:
-            return (await site.ask(post("/", body=bytes(MIB) + b"end"))).body
+            return (await site.ask(post("/", body=bytes(MIB)))).body
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
-        assert pool.submit(run, ask()).result() == b"end"
+        assert pool.submit(run, ask()).result() == b"%d" % MIB
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])

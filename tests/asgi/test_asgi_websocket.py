@@ -158,7 +158,7 @@ async def test_a_client_waits_for_an_app_that_does_not_receive():
     proceed = asyncio.Event()
     async with serving(app) as site:
         client = site.connect()
-        await client.ask(request("/", *UPGRADE))
+        assert (await client.ask(request("/", *UPGRADE))).status == 101
         before = resident_bytes()
         frame = b"\x82\xfe\x10\x00" + bytes(4 + 4096)
         assert await client.send_until_paused(frame * 16, 256 * MIB) < 16 * MIB

@@ -15,6 +15,7 @@ from waiting import wait_until
 
 import pynodeloop as node
 from pynodeloop import http, net
+from pynodeloop.testing import FakeClock
 
 
 def count(sockets):
@@ -53,6 +54,7 @@ async def test_connections_that_are_not_kept(mock, answer, options):
 
 @pytest.mark.parametrize(("hint", "idle_timeout"), [(60, 10), (2, 60_000)])
 async def test_an_idle_socket_is_closed_in_time(mock, agent, hint, idle_timeout):
+    FakeClock(asyncio.get_running_loop())
     server = await mock(reply(b"", f"Keep-Alive: timeout={hint}"))
     chosen = agent(idle_timeout=idle_timeout)
     await body_of(http.get(server.url, agent=chosen))

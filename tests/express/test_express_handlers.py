@@ -264,8 +264,8 @@ def test_requests_are_freed_without_the_collector(app):
     app.use(express.json(), express.Router().use(lambda req, res: res.json(req.body)))
     gc.disable()
     try:
-        serve(app, lambda port: [request(port, "POST /", JSON, b"[1]") for _ in range(3)])
-        assert not list(alive)
+        texts = serve(app, lambda port: [request(port, "POST /", JSON, b"[1]").text for _ in "123"])
+        assert (texts, list(alive)) == (["[1]"] * 3, [])
     finally:
         gc.enable()
 

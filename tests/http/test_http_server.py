@@ -11,6 +11,7 @@ from on_the_loop import turns, until
 from raw_http import CHUNKED, MIB, Client, post, request
 
 from pynodeloop import events, http
+from pynodeloop.testing import FakeClock
 
 UPGRADE = ("Connection: Upgrade", "Upgrade: echo")
 EXPECT = ("Expect: 100-continue", "Content-Length: 4")
@@ -166,6 +167,7 @@ async def test_a_client_error_listener_may_answer(serve, connect):
 
 
 async def test_a_client_error_listener_that_only_watches_changes_nothing(serve, connect):
+    FakeClock(asyncio.get_running_loop())
     errors = []
     server = serve(headers_timeout=50).on("clientError", lambda error: errors.append(error))
     assert (await connect(server).ask(b"GET /")).status == 408
@@ -173,8 +175,14 @@ async def test_a_client_error_listener_that_only_watches_changes_nothing(serve, 
 
 
 async def test_a_refused_request_cannot_be_answered_as_well(serve, connect):
-    server = serve(lambda req, res: server.on("clientError", lambda: res.flush_headers()))
+    def answer_too(res):
+        res.flush_headers()
+        tried.append(True)
+
+    tried = []
+    server = serve(lambda req, res: server.on("clientError", lambda: answer_too(res)))
     assert (await connect(server).ask(post("/", CHUNKED, body=b"zz"))).status == 400
+    assert tried
 
 
 async def test_a_silent_exchange_is_closed_at_the_timeout(serve, connect):
@@ -208,6 +216,7 @@ async def test_a_handlers_timeout_ends_with_its_request(serve, connect):
 
 
 async def test_the_timeout_ends_a_stalled_download_but_not_a_slow_one(serve, connect):
+    FakeClock(asyncio.get_running_loop()).patience = 200  # TCP's own timers go by real time
     server = serve(lambda req, res: res.end(bytes(64 * MIB)), timeout=200)
     client = connect(server)
     await client.send(request())

@@ -12,6 +12,8 @@ from http_sites import BLOCK
 from on_the_loop import turns
 from raw_http import CLOSE, MIB, post, request
 
+from pynodeloop.testing import FakeClock
+
 
 @pytest.mark.parametrize(
     ("version", "fields"), [("1.1", []), ("1.0", ["Connection: Keep-Alive"])], ids=["1.1", "1.0"]
@@ -233,6 +235,7 @@ async def test_an_idle_connection_is_closed_without_a_word(start, connect):
 
 
 async def test_deadlines_do_not_apply_to_a_slow_response(start, connect):
+    FakeClock(asyncio.get_running_loop())
     client = connect(await start(headers_timeout=100, request_timeout=20, keep_alive_timeout=20))
     await client.send(post("/events", body=b"body"))
     await client.head()

@@ -82,18 +82,22 @@ UPLOAD = post("/", "Cookie: a", "Cookie: b", CHUNKED, body=b"1\r\na\r\n0\r\nSum:
 
 
 @pytest.mark.parametrize(
-    ("handler", "message", "count"),
-    [(hello, request(), 1_000_000), (elaborate, UPLOAD, 10_000), (failing, UPLOAD, 10_000)],
+    ("handler", "message", "count", "status"),
+    [
+        (hello, request(), 1_000_000, 200),
+        (elaborate, UPLOAD, 10_000, 200),
+        (failing, UPLOAD, 10_000, 500),
+    ],
     ids=["hello", "elaborate", "failing"],
 )
-def test_pipelined_requests(handler, message, count, monkeypatch):
+def test_pipelined_requests(handler, message, count, status, monkeypatch):
     monkeypatch.setattr(logging.getLogger("pynodeloop.http"), "disabled", True)
 
     async def work(address):
         client = Client(address)
         await client.send(message * 1000)
         client.half_close()
-        assert (await client.rest()).count(b"HTTP/1.1 ") == 1000
+        assert (await client.rest()).count(b"HTTP/1.1 %d " % status) == 1000
         client.close()
 
     check_flat(http.create_server(handler), work, count // 1000)

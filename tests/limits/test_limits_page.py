@@ -1,7 +1,7 @@
 """Each row of docs/limits.md has a test, and the default that the code has.
 
 Most tests take the page's `default` and try the product on each side of it. Where that would take
-too long, or an older test has both sides, the default is read from the code here.
+too long, or a test elsewhere has both sides, the default is read from the code here.
 """
 
 import ast
@@ -95,15 +95,15 @@ IN_THE_CODE = {
 
 
 def marked_tests():
-    """Gives the rows that each names, and whether it takes their `default`."""
+    """Gives the rows that each names, and whether it reads their `default`."""
     for path in (ROOT / "tests").rglob("test_*.py"):
         if "mark.limit(" not in (source := path.read_text()):
             continue
         for test in ast.parse(source).body:
             for mark in getattr(test, "decorator_list", ()):
                 if ast.unparse(mark).startswith("pytest.mark.limit("):
-                    takes_default = any(each.arg == "default" for each in test.args.args)
-                    yield {row.value for row in mark.args}, takes_default
+                    names = {each.id for each in ast.walk(test) if isinstance(each, ast.Name)}
+                    yield {row.value for row in mark.args}, "default" in names
 
 
 def test_each_row_has_a_test_and_each_test_a_row():
@@ -112,7 +112,7 @@ def test_each_row_has_a_test_and_each_test_a_row():
 
 
 def test_each_default_is_checked():
-    checked = set(IN_THE_CODE).union(*(rows for rows, takes in marked_tests() if takes))
+    checked = set(IN_THE_CODE).union(*(rows for rows, reads in marked_tests() if reads))
     assert {name for name, default, can_be_set in ROWS if default or can_be_set} <= checked
 
 

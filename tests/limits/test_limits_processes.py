@@ -98,6 +98,7 @@ async def shell_group(script, **options):
 
 @pytest.mark.limit("cluster: the wait for a worker to end")
 async def test_a_worker_that_will_not_end(monkeypatch, default):
+    assert default == ()  # the page gives no number: it is the shutdown's time
     monkeypatch.setenv(_shutdown.VARIABLE, "200")
     for options, least in [({}, 200), ({"kill_timeout": 300}, 300)]:
         group, _ = await shell_group("trap '' TERM; echo; exec sleep 60", **options)

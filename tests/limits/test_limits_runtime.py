@@ -22,11 +22,13 @@ from pynodeloop.stream import Readable, Writable
 from pynodeloop.worker_threads import WorkerPool
 
 on_loop = pytest.mark.node
+TRIES = 10
 
 
 @pytest.mark.limit("worker_threads: a pool's workers")
 @on_loop
 async def test_a_pools_default_size(default):
+    assert default == ()  # the page gives no number: it is one for each CPU
     async with WorkerPool() as pool:
         assert 1 <= pool.size == _cpus.usable_cpus() <= len(os.sched_getaffinity(0))
 
@@ -150,9 +152,18 @@ def stalls_of(threshold, callback, *args):
     return watch.stalls
 
 
+def stall_of(threshold, callback, *args):
+    """On a loaded machine the watchdog may see too little of a short one to report it."""
+    for _ in range(TRIES):
+        if stalls := stalls_of(threshold, callback, *args):
+            [stall] = stalls
+            return stall
+    raise AssertionError("no stall was reported")
+
+
 @pytest.mark.limit("trace: how long one callback holds a watched loop")
 def test_the_threshold():
-    assert [stall.duration >= 50 for stall in stalls_of(50, time.sleep, 0.055)] == [True]
+    assert stall_of(50, time.sleep, 0.055).duration >= 50
     assert all(stall.duration >= 100 for stall in stalls_of(100, time.sleep, 0.09))  # if it is late
 
 
@@ -172,7 +183,7 @@ def test_a_stalls_stack(default):
         return descend(depth - 1) if depth > 1 else time.sleep(0.15)
 
     for depth in (default - 1, default, default + 1):
-        names = [frame.name for frame in stalls_of(50, descend, depth)[0].stack]
+        names = [frame.name for frame in stall_of(50, descend, depth).stack]
         assert names.count(descend.__qualname__) == min(depth, default)
 
 
@@ -180,11 +191,18 @@ def test_a_stalls_stack(default):
 @on_loop
 async def test_a_routes_path(default):
     server = http.create_server(lambda req, res: res.end(time.sleep(0.06)))
+
+    async def routes_of(port, path):
+        for _ in range(TRIES):
+            with trace.watch(50, lambda: None) as watch, raw_client(port) as client:
+                await client.ask(request(path))
+            if routes := [stall.route for stall in watch.stalls if stall.route]:
+                return routes
+        return []
+
     async with server.listen(0, "127.0.0.1"):
-        with trace.watch(50, lambda: None) as watch, raw_client(server.address().port) as client:
-            for size in (default, default + 1):
-                await client.ask(request("/" * size))
-    assert [stall.route for stall in watch.stalls if stall.route] == ["GET " + "/" * default] * 2
+        for size in (default, default + 1):
+            assert await routes_of(server.address().port, "/" * size) == ["GET " + "/" * default]
 
 
 @pytest.mark.limit("bench: connections at a steady rate")

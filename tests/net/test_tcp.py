@@ -2,14 +2,13 @@ import asyncio
 import contextvars
 import errno
 import hashlib
-import os
 import random
 import socket
 import threading
 
 import pytest
 from client_tools import failure_of, read_all
-from holdings import find_socket
+from holdings import count_sockets, find_socket
 
 import pynodeloop as node
 from pynodeloop import dns, net, process
@@ -370,9 +369,8 @@ def test_is_ip(text, version):
 
 
 def test_closing_the_loop_gives_up_a_connection_in_progress(silent_port):
-    loop = node.get_loop()
-    before = len(os.listdir("/proc/self/fd"))
+    before, loop = count_sockets(), node.get_loop()
     net.connect(silent_port, "127.0.0.2").write("held")
     dns.lookup("localhost")
     loop.close()
-    assert len(os.listdir("/proc/self/fd")) < before
+    assert count_sockets() == before

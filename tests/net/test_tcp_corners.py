@@ -182,14 +182,17 @@ def test_a_malformed_lookup_is_the_sockets_error(listener, result):
 
 
 def test_a_lookup_that_answers_twice_connects_once():
+    accepted = []
+
     async def main():
-        async with echo_server().listen(0) as server:
+        async with echo_server().on("connection", accepted.append).listen(0) as server:
             lookup = giving([("127.0.0.1", 4)], [("127.0.0.1", 4)])
             return await read_all(
                 net.connect(server.address().port, "a.test", lookup=lookup).end("once")
             )
 
     assert node.run(main()) == b"once"
+    assert len(accepted) == 1
 
 
 def test_an_international_name_is_spelt_as_in_a_url(listener):

@@ -173,16 +173,15 @@ def test_a_session_is_resumed(credentials, ca, version):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_resuming_does_not_skip_the_checks(credentials, ca, version):
-    keys = credentials("a.test")
-    server = tls.create_server(echo, **keys)
+    server = tls.create_server(echo, **credentials("a.test"))
     common = {"host": "127.0.0.1", "max_version": version}
     unchecked, _ = talk(server, servername="a.test", reject_unauthorized=False, **common)
     checked, _ = talk(server, servername="a.test", ca=ca, **common)
     session = unchecked.get_session()
-    assert refusal(tls.create_server(**keys), servername="a.test", session=session, **common)
+    assert refusal(server, servername="a.test", session=session, **common)
     fresh, _ = talk(server, servername="a.test", ca=ca, session=session, **common)
     assert (fresh.authorized, fresh.is_session_reused()) == (True, False)
-    error = refusal(tls.create_server(**keys), ca=ca, session=checked.get_session(), **common)
+    error = refusal(server, ca=ca, session=checked.get_session(), **common)
     assert error.code == "ERR_TLS_CERT_ALTNAME_INVALID"
 
 

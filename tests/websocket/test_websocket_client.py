@@ -63,13 +63,12 @@ async def test_the_handshake_has_a_deadline():
             await ws
 
 
-@on_loop
-async def test_the_deadline_ends_with_the_handshake():
+async def test_the_deadline_ends_with_the_handshake(node_clock):
     async with (
         WebSocketServer(port=0) as server,
         WebSocket(url_of(server), handshake_timeout=300) as ws,
     ):
-        await node.sleep(320)
+        await node_clock.tick(320)
         assert ws.ready_state == ws.OPEN
 
 

@@ -216,8 +216,7 @@ async def test_while_closing_it_receives_and_refuses_to_send(side):
 
 @both_sides
 @pytest.mark.parametrize(("answers", "code"), [(False, 1006), (True, 1000)])
-@on_loop
-async def test_the_deadline_ends_a_peer_that_lingers(side, answers, code):
+async def test_the_deadline_ends_a_peer_that_lingers(node_clock, side, answers, code):
     async with pair(side, close_timeout=50) as (ws, peer):
         ws.close()
         if answers:

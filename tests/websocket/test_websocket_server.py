@@ -165,13 +165,15 @@ async def test_no_server_routes_by_hand():
             first.handle_upgrade(req, socket, head)
         else:
             second.handle_upgrade(req, socket, head, lambda ws, req: ws.send(req.url))
-        with pytest.raises(RuntimeError, match="already"):
-            first.handle_upgrade(req, socket, head)
+        upgrades.append((req, socket, head))
 
+    upgrades = []
     async with http.create_server().on("upgrade", route).listen(0) as server, first, second:
         for path, greeting in [("/first", "first"), ("/other", "/other")]:
             async with WebSocket(url_of(server, path)) as ws:
                 assert await anext(aiter(ws)) == greeting
+                with pytest.raises(RuntimeError, match="already"):
+                    first.handle_upgrade(*upgrades.pop())
 
 
 @on_loop
