@@ -26,5 +26,6 @@ def find_socket(matches):
             if Path("/proc/self/fd", name).is_socket():
                 with socket.socket(fileno=os.dup(int(name))) as copy:
                     if matches(copy):
-                        return copy.dup()
+                        # `copy.dup()` would make the original block.
+                        return socket.socket(fileno=copy.detach())
     raise LookupError("this process has no such socket")
