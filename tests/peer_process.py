@@ -1,7 +1,14 @@
 """Another program, for as long as a test needs it."""
 
 import contextlib
+import socket
 import subprocess
+
+
+def free_port():
+    """For a program that cannot choose its own and tell it."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
 
 
 @contextlib.contextmanager

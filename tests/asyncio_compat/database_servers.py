@@ -4,19 +4,15 @@ import contextlib
 import os
 import pwd
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
+from peer_process import free_port
+
 from scripts.system import find_postgres
 
 HOST = "127.0.0.1"
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as holder:
-        return holder.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import visits
-from manager_tools import free_port
+from peer_process import free_port
 from weighing import descriptors_of, memory_of
 
 PATIENCE = 40

@@ -1,24 +1,19 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import psutil
+from peer_process import free_port
 
 from benchmarks.visitors import ask_pid, connect, wait_for
 
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 SERVER = (EXAMPLES / "server.py").read_text()
 COMMAND = [sys.executable, "-m", "pynodeloop"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
 
 
 class Manager:

@@ -10,7 +10,8 @@ import sys
 
 import psutil
 import pytest
-from manager_tools import EXAMPLES, SERVER, free_port
+from manager_tools import EXAMPLES, SERVER
+from peer_process import free_port
 
 from benchmarks.visitors import Visitors, connect, wait_for
 
