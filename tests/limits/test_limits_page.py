@@ -12,9 +12,7 @@ import re
 from limits_page import DEFAULTS, ROOT, ROWS, read_default
 
 from pynodeloop import (
-    _fetch,
     _shutdown,
-    bench,
     child_process,
     cluster,
     events,
@@ -22,11 +20,14 @@ from pynodeloop import (
     net,
     trace,
 )
+from pynodeloop._fetch import _request
 from pynodeloop.asgi._config import Config
+from pynodeloop.bench import _plan
 from pynodeloop.child_process._exec import ExecProcess
 from pynodeloop.cluster import _readiness
 from pynodeloop.supervisor import app, client, launch, logs
 from pynodeloop.supervisor.spec import Spec
+from pynodeloop.trace import _watch
 
 
 def keyword(function, name):
@@ -84,12 +85,12 @@ IN_THE_CODE = {
     "threadpool: threads for names": constant("core/pool.c", "DNS_THREADS"),
     "trace: a recording's events": keyword(trace.record, "capacity"),
     "trace: how long one callback holds a watched loop": keyword(trace.watch, "threshold"),
-    "trace: the wait for a stall to end": trace._watch._HANG_TIME,
-    "bench: connecting and a whole response": keyword(bench._plan.prepare, "timeout"),
-    "bench: connections at a steady rate": bench._plan._CONNECTIONS_AT_A_RATE,
+    "trace: the wait for a stall to end": _watch._HANG_TIME,
+    "bench: connecting and a whole response": keyword(_plan.prepare, "timeout"),
+    "bench: connections at a steady rate": _plan._CONNECTIONS_AT_A_RATE,
     "bench: rows of samples()": constant("proto/load_tally.h", "PNL_TALLY_SAMPLES"),
     "events: listeners of one event": events.EventEmitter().get_max_listeners(),
-    "HTTP client: redirects": _fetch._request._MOST_REDIRECTS,
+    "HTTP client: redirects": _request._MOST_REDIRECTS,
 }
 # fmt: on
 
