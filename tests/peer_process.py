@@ -12,9 +12,10 @@ def free_port():
 
 
 @contextlib.contextmanager
-def running(*command):
-    """Gives the process, whose `stdout` is text, and kills it afterwards."""
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, text=True) as process:
+def running(*command, **options):
+    """Gives the process, whose `stdout` is text by default, and kills it afterwards."""
+    options = {"stdout": subprocess.PIPE, "text": True} | options
+    with subprocess.Popen([*map(str, command)], **options) as process:
         try:
             yield process
         finally:

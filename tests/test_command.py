@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from peer_process import running
 
 import pynodeloop as node
 from pynodeloop import process
@@ -192,18 +193,12 @@ def test_closing_is_no_work_to_be_told_of(run_script, tmp_path, work, named):
 )
 def test_ctrl_c_ends_the_program_at_once_and_quietly(waiting):
     source = PRELUDE + "node.set_immediate(lambda: print('ready', flush=True))\n" + waiting
-    with subprocess.Popen(
-        [sys.executable, "-m", "pynodeloop", "-e", source],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    ) as child:
-        try:
-            assert child.stdout.readline() == b"ready\n"
-            child.send_signal(signal.SIGINT)
-            assert child.wait(20) == -signal.SIGINT
-            assert child.stderr.read() == b""
-        finally:
-            child.kill()
+    command = [sys.executable, "-m", "pynodeloop", "-e", source]
+    with running(*command, stderr=subprocess.PIPE, text=False) as child:
+        assert child.stdout.readline() == b"ready\n"
+        child.send_signal(signal.SIGINT)
+        assert child.wait(20) == -signal.SIGINT
+        assert child.stderr.read() == b""
 
 
 @pytest.mark.parametrize(

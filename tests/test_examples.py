@@ -4,23 +4,10 @@ import hashlib
 import http.client
 import re
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-
-EXAMPLES = Path(__file__).parent.parent / "examples"
-
-
-def command(name, *arguments):
-    return [sys.executable, "-m", "pynodeloop", EXAMPLES / f"{name}.py", *map(str, arguments)]
-
-
-def lines_of(name, *arguments):
-    result = subprocess.run(command(name, *arguments), capture_output=True, text=True, timeout=50)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout.splitlines()
+from example_programs import EXAMPLES, command, lines_of
+from peer_process import running
 
 
 def test_main():
@@ -111,20 +98,17 @@ def test_promises():
 
 
 def test_tweet_server():
-    with subprocess.Popen(command("tweet_server", 0), stdout=subprocess.PIPE, text=True) as server:
-        try:
-            port = int(re.search(r":(\d+)/", server.stdout.readline())[1])
-            with socket.create_connection(("127.0.0.1", port)) as raw, raw.makefile("rb") as answer:
-                raw.sendall(b"\x01 nonsense\r\n\r\n")
-                assert answer.read().endswith(b"\r\n\r\nThat was no request")
-            assert server.stdout.readline().startswith("Corrupt request: ")
+    with running(*command("tweet_server", 0)) as server:
+        port = int(re.search(r":(\d+)/", server.stdout.readline())[1])
+        with socket.create_connection(("127.0.0.1", port)) as raw, raw.makefile("rb") as answer:
+            raw.sendall(b"\x01 nonsense\r\n\r\n")
+            assert answer.read().endswith(b"\r\n\r\nThat was no request")
+        assert server.stdout.readline().startswith("Corrupt request: ")
 
-            client, answers = http.client.HTTPConnection("127.0.0.1", port), []
-            for path in ("/tweets/2", "/tweets/9"):
-                client.request("GET", path)
-                response = client.getresponse()
-                answers.append((response.status, response.read()))
-            client.close()
-            assert answers == [(200, b"Hello there"), (404, b"No such tweet")]
-        finally:
-            server.kill()
+        client, answers = http.client.HTTPConnection("127.0.0.1", port), []
+        for path in ("/tweets/2", "/tweets/9"):
+            client.request("GET", path)
+            response = client.getresponse()
+            answers.append((response.status, response.read()))
+        client.close()
+        assert answers == [(200, b"Hello there"), (404, b"No such tweet")]

@@ -7,18 +7,13 @@ import os
 import re
 import resource
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from example_programs import command
+from peer_process import running
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 MIB = 2**20
 CLIENTS = 4
-
-
-def command(name, *arguments):
-    return [sys.executable, "-m", "pynodeloop", EXAMPLES / f"{name}.py", *map(str, arguments)]
 
 
 def run(name, *arguments, **options):
@@ -31,9 +26,7 @@ def run(name, *arguments, **options):
 def file_server(path):
     """Gives a function that starts a request, and returns once the response has begun."""
     with contextlib.ExitStack() as stack:
-        server = subprocess.Popen(command("streams", path, 0), stdout=subprocess.PIPE, text=True)
-        stack.enter_context(server)
-        stack.callback(server.kill)
+        server = stack.enter_context(running(*command("streams", path, 0)))
         port = int(re.search(r":(\d+)/", server.stdout.readline())[1])
 
         def get(url):

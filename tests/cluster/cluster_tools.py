@@ -3,10 +3,10 @@
 import contextlib
 import http.client
 import os
-import subprocess
 import sys
 import textwrap
 
+import peer_process
 from waiting import PATIENCE
 
 PID_SERVER = """
@@ -22,15 +22,10 @@ def write_script(directory, source, name="app.py"):
     return script
 
 
-@contextlib.contextmanager
 def running(script, *arguments, env=(), **options):
-    command = [sys.executable, "-m", "pynodeloop", str(script), *map(str, arguments)]
+    command = [sys.executable, "-m", "pynodeloop", script, *arguments]
     env = {**os.environ, "PYTHONUNBUFFERED": "", **dict(env)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env, **options) as child:
-        try:
-            yield child
-        finally:
-            child.kill()
+    return peer_process.running(*command, env=env, **options)
 
 
 def connect(port):

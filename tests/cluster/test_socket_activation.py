@@ -2,11 +2,11 @@
 
 import os
 import socket
-import subprocess
 import sys
 
 import pytest
 from cluster_tools import get, write_script
+from peer_process import running
 from waiting import PATIENCE, wait_until
 
 import pynodeloop as node
@@ -41,12 +41,9 @@ def test_socket_activation_and_notification(tmp_path, clustered):
         activate = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<&0 </dev/null', "sh"]
         env = {**os.environ, "NOTIFY_SOCKET": str(tmp_path / "notify")}
         arguments = [*activate, *command, str(port), str(clustered)]
-        with subprocess.Popen(arguments, stdin=listener, env=env) as child:
-            try:
-                assert get(port) == "activated"
-                assert manager.recv(100) == b"READY=1"
-                child.terminate()
-                assert manager.recv(100) == b"STOPPING=1"
-                wait_until(lambda: child.poll() == 0)
-            finally:
-                child.kill()
+        with running(*arguments, stdin=listener, env=env) as child:
+            assert get(port) == "activated"
+            assert manager.recv(100) == b"READY=1"
+            child.terminate()
+            assert manager.recv(100) == b"STOPPING=1"
+            wait_until(lambda: child.poll() == 0)

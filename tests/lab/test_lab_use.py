@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from peer_process import running
 from waiting import is_alive, wait_until, wait_until_gone
 
 from pynodeloop import lab
@@ -170,19 +171,15 @@ except KeyboardInterrupt:
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_experiment_leaves_nothing_behind(ending):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", INTERRUPTED], **pipes) as caller:
-        try:
-            family, port = wait_until(lambda: family_once_serving(caller.pid))
-            caller.send_signal(ending)
-            if ending == signal.SIGINT:
-                assert caller.stdout.readline() == "True\n"
-            else:
-                wait_until_gone(*family)
-            assert not any(map(is_alive, family))
-            socket.create_server(("127.0.0.1", port)).close()
-        finally:
-            caller.kill()
+    with running(sys.executable, "-c", INTERRUPTED, stdin=subprocess.PIPE) as caller:
+        family, port = wait_until(lambda: family_once_serving(caller.pid))
+        caller.send_signal(ending)
+        if ending == signal.SIGINT:
+            assert caller.stdout.readline() == "True\n"
+        else:
+            wait_until_gone(*family)
+        assert not any(map(is_alive, family))
+        socket.create_server(("127.0.0.1", port)).close()
 
 
 def test_the_lab_uses_only_public_names():

@@ -1,6 +1,5 @@
 """Starting small programs, whose standard descriptors the tests choose."""
 
-import contextlib
 import fcntl
 import os
 import pty
@@ -11,6 +10,8 @@ import sys
 import termios
 import textwrap
 import time
+
+from peer_process import running
 
 PRELUDE = "import asyncio, os, sys; import pynodeloop as node; from pynodeloop import process\n"
 COMMAND = [sys.executable, "-m", "pynodeloop"]
@@ -23,15 +24,10 @@ def command_for(source, plain=False):
     return [sys.executable, "-c", source + "\nnode.run()"] if plain else [*COMMAND, "-e", source]
 
 
-@contextlib.contextmanager
 def started(source, *, plain=False, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    options = pipes | {"env": ENVIRONMENT} | options
-    with subprocess.Popen(command_for(source, plain), **options) as child:
-        try:
-            yield child
-        finally:
-            child.kill()
+    options = pipes | {"env": ENVIRONMENT, "text": False} | options
+    return running(*command_for(source, plain), **options)
 
 
 def outcome(source, data=None, **options):

@@ -11,7 +11,7 @@ import sys
 import psutil
 import pytest
 from manager_tools import EXAMPLES, SERVER
-from peer_process import free_port
+from peer_process import free_port, running
 
 from benchmarks.visitors import Visitors, connect, wait_for
 
@@ -144,16 +144,13 @@ def test_nginx_loses_nothing_when_one_of_two_instances_stops(make_manager, tmp_p
     (tmp_path / "site.conf").write_text(re.sub("|".join(places), lambda m: places[m[0]], site))
     (tmp_path / "nginx.conf").write_text(NGINX)
     program = shutil.which("nginx") or "/usr/sbin/nginx"
-    with subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", os.devnull]) as nginx:
-        try:
-            wait_for((tmp_path / "nginx.pid").exists, "nginx to listen")
-            with Visitors(port) as visitors:
-                visitors.wait_for_workers(2)
-                visitors.wait_for_answers(300)
-                leaving.terminate()
-                assert leaving.wait() == 0
-                visitors.wait_for_answers(300)
-        finally:
-            nginx.kill()
+    with running(program, "-p", tmp_path, "-c", "nginx.conf", "-e", os.devnull):
+        wait_for((tmp_path / "nginx.pid").exists, "nginx to listen")
+        with Visitors(port) as visitors:
+            visitors.wait_for_workers(2)
+            visitors.wait_for_answers(300)
+            leaving.terminate()
+            assert leaving.wait() == 0
+            visitors.wait_for_answers(300)
     assert visitors.failures == []
     assert set(visitors.answers[-100:]) == set(second.pids())

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from peer_process import running
 
 COMMAND = [sys.executable, "-m", "pynodeloop", "trace"]
 SCRIPT = """\
@@ -58,11 +59,10 @@ def test_a_script_that_fails_keeps_its_status_and_its_trace(run, tmp_path, endin
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_the_run_and_saves_the_trace(tmp_path, number):
     (tmp_path / "app.py").write_text(SCRIPT.format(ending="node.set_timeout(int, 50_000)"))
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*COMMAND, "app.py"], cwd=tmp_path, **pipes) as child:
+    with running(*COMMAND, "app.py", cwd=tmp_path, stderr=subprocess.PIPE) as child:
         child.stdout.readline()
         child.send_signal(number)
-        assert b"Saved " in child.communicate()[1]
+        assert "Saved " in child.communicate()[1]
     assert "pbkdf2" in names_in(tmp_path / "trace.json")
 
 

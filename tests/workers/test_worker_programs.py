@@ -1,6 +1,5 @@
 """Whole programs with workers: how they end, and the example."""
 
-import contextlib
 import os
 import signal
 import subprocess
@@ -10,20 +9,14 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from peer_process import running
 from waiting import is_alive, must_end
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "workers.py"
 
 
-@contextlib.contextmanager
 def started(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
-    with subprocess.Popen(command, text=True, **options) as program:
-        try:
-            yield program
-        finally:
-            program.kill()
+    return running(sys.executable, *arguments, stdin=subprocess.PIPE, start_new_session=True)
 
 
 def fetch(url):
@@ -35,11 +28,10 @@ def test_fast_stays_fast_while_a_worker_spins():
     with started("-m", "pynodeloop", EXAMPLE, 0, 600_000) as server:
         url = server.stdout.readline().strip()
         curl = ["curl", "--silent", "--noproxy", "*", "--max-time", "30", url]
-        with subprocess.Popen(curl) as slow:
+        with running(*curl) as slow:
             assert server.stdout.readline() == "Spinning\n"
             assert fetch(f"{url}fast") == "This was fast!"
             assert slow.poll() is None
-            slow.kill()
     with started("-m", "pynodeloop", EXAMPLE, 0, 1) as server:
         assert fetch(server.stdout.readline().strip()) == "Hi there"
 
