@@ -18,6 +18,7 @@ from benchmarks.servers import Server
 from benchmarks.visitors import FAILURES, Visitors, ask_pid, connect, wait_for
 
 RELOADS = 5
+GRACE = 5  # seconds for the last answers: PM2 never gives some
 
 
 def has_gone(pid):
@@ -40,7 +41,7 @@ def reload_once(manager, visitors):
 
 
 def reloads(manager):
-    with Visitors(manager.port) as visitors:
+    with Visitors(manager.port, grace=GRACE) as visitors:
         visitors.wait_for_answers(100)
         new, old = zip(*(reload_once(manager, visitors) for _ in range(RELOADS)), strict=True)
     return {
@@ -76,7 +77,7 @@ def unevenness(manager):
 
 
 def replacement_time(manager):
-    with Visitors(manager.port, 16) as visitors:
+    with Visitors(manager.port, 16, grace=GRACE) as visitors:
         visitors.wait_for_answers(100)
         began = time.monotonic()
         os.kill(min(manager.workers), signal.SIGKILL)

@@ -1,8 +1,10 @@
 """Clients that never retry, for counting what a reload loses. Their server answers with its pid."""
 
 import http.client
+import socket
 import threading
 import time
+from contextlib import suppress
 
 from benchmarks.model import BenchmarkError
 
@@ -45,14 +47,16 @@ def wait_for(condition, what):
 class Visitors:
     """Half of them keep their connections alive, and half of each kind POST."""
 
-    def __init__(self, port, count=32, pause=0.02):
+    def __init__(self, port, count=32, pause=0.02, grace=PATIENCE):
+        self._grace = grace
         self.failures = []
         self.answers = []  # pids
         self.first_answered = {}  # a pid's time
         self._done = threading.Event()
+        self._connections = [connect(port) for _ in range(count)]
         self._threads = [
-            threading.Thread(target=self._visit, args=(connect(port), number, pause))
-            for number in range(count)
+            threading.Thread(target=self._visit, args=(connection, number, pause))
+            for number, connection in enumerate(self._connections)
         ]
 
     def __enter__(self):
@@ -61,8 +65,14 @@ class Visitors:
         return self
 
     def __exit__(self, *_):
+        """A request that is still unanswered after `grace` seconds fails."""
         self._done.set()
-        for thread in self._threads:
+        deadline = time.monotonic() + self._grace
+        for thread, connection in zip(self._threads, self._connections, strict=True):
+            thread.join(max(deadline - time.monotonic(), 0))
+            if waiting := connection.sock:
+                with suppress(OSError):  # its thread has just closed it
+                    waiting.shutdown(socket.SHUT_RDWR)
             thread.join()
 
     def wait_for_workers(self, count, besides=()):
