@@ -8,6 +8,7 @@ from benchmarks.model import KERNEL, MIB, OPENSSL, Baseline, Case, Peer
 from benchmarks.report import AT_THE_FLOOR
 
 BARE_C = "bare C"
+SYNC_RANDOM = Peer("Node, synchronous", node("calls.js", "random_bytes_sync"))
 
 
 def bare_c(function, target=None):
@@ -15,16 +16,17 @@ def bare_c(function, target=None):
     return Baseline(BARE_C, libuv("calls.c", function), target)
 
 
-def case(name, title, *baselines, args=(), only=None, remains="", **options):
+def standard_library(function, *args):
+    return Peer("the standard library", python("stdlib_calls.py", function, *args))
+
+
+def case(name, title, *others, args=(), only=None, remains="", **options):
     """`name` is also a function of each program, or of ours and that of the runtime `only`."""
-    peers = [
-        Peer("Node", node("calls.js", name, *args)),
-        Peer("the standard library", python("stdlib_calls.py", name, *args)),
-    ]
+    peers = [Peer("Node", node("calls.js", name, *args)), standard_library(name, *args)]
     peers = [peer for peer in peers if only in (None, peer.runtime)]
     measure = partial(workloads.per_operation, **options)
     program = ours("calls.py", name, *args)
-    return Case(name, title, measure, program, [*peers, *baselines], floor=BARE_C, remains=remains)
+    return Case(name, title, measure, program, [*peers, *others], floor=BARE_C, remains=remains)
 
 
 # fmt: off
@@ -41,7 +43,8 @@ CALL_CASES = [
          batch=50_000, only="node", remains="the user's loop, and the kernel"),
     case("pool_submit", "`await threadpool.submit` of an empty function",
          batch=500, only="python", remains="waking a pool thread, and the loop"),
-    case("random_bytes", "`await random_bytes(16)`", batch=1000, only="node"),
+    case("random_bytes", "`await random_bytes(16)`", SYNC_RANDOM,
+         batch=1000, remains="a promise and its `await`, which `os.urandom` does without"),
     case("hash_small", "SHA-256 of 100 bytes, as hex", batch=10_000,
          remains=f"{OPENSSL}, and three Python calls"),
     case("hmac_small", "its HMAC", batch=10_000, remains=OPENSSL),

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import workloads
+from benchmarks.call_cases import standard_library
 from benchmarks.launch import PROGRAMS, node, ours, python
 from benchmarks.model import KERNEL, MIB, QUICK, Case, Peer
 from benchmarks.report import Faster
@@ -28,15 +29,20 @@ def case(name, title, measure, *peers, remains=KERNEL):
     return Case(name, title, measure, ours("file_load.py", name), [peer, *peers], remains=remains)
 
 
-def at_once(name, title, remains=KERNEL):
+def at_once(name, title, *peers, remains=KERNEL):
     measure = partial(workloads.per_operation, batch=1280, file_size=4096)
     peer = Peer("aiofiles on uvloop", python("aiofiles_load.py", name), Faster(5))
-    return case(name, title, measure, peer, remains=remains)
+    return case(name, title, measure, peer, *peers, remains=remains)
 
 
 FS_CASES = [
-    at_once("fs_stat", "`await stat`, 64 at a time", AWAITED),
-    at_once("fs_read_file", "`await read_file` of 4 KiB, 64 at a time", AWAITED),
+    at_once("fs_stat", "`await stat`, 64 at a time", standard_library("fs_stat"), remains=AWAITED),
+    at_once(
+        "fs_read_file",
+        "`await read_file` of 4 KiB, 64 at a time",
+        standard_library("fs_read_file"),
+        remains=AWAITED,
+    ),
     at_once("fs_handle_read", "`await handle.read` of 4 KiB, 64 at a time"),
     case("fs_pipe_socket", "CPU for a 1 GiB file piped to a socket", per_gibibyte),
     case("fs_pipe_file", "the same, to a file", per_gibibyte),

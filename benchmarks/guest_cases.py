@@ -3,6 +3,7 @@
 from functools import partial
 
 from benchmarks import servers, workloads
+from benchmarks.call_cases import standard_library
 from benchmarks.launch import ours, output_of, python
 from benchmarks.model import Baseline, Case, Peer
 from benchmarks.report import AtMost, Faster
@@ -25,7 +26,10 @@ GUEST_CASES = [
         "an awaited `read_file` of 4 KiB as a guest",
         partial(workloads.per_operation, batch=1000, file_size=4096),
         python("guest_read.py", "read_await"),
-        [Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"), Faster(2))],
+        [
+            Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"), Faster(2)),
+            standard_library("read_await"),
+        ],
     ),
     Case(
         "guest_hello",

@@ -125,7 +125,8 @@ def describe_setting():
     }
     if shutil.which(BUN):
         versions["Bun"] = output_of([BUN, "--version"]).strip()
-    for package in filter(importlib.util.find_spec, [*LOOPS, "uvicorn", "granian", "aiohttp"]):
+    packages = [*LOOPS, "uvicorn", "granian", "aiohttp", "websockets", "picows"]
+    for package in filter(importlib.util.find_spec, packages):
         versions[package] = importlib.metadata.version(package)
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "

@@ -1,9 +1,11 @@
 """The cases on the load generator, which loads our hello server, as wrk and ab do."""
 
+import functools
 import math
 import os
 import re
 import resource
+import socket
 
 from benchmarks import servers, wrk
 from benchmarks.launch import COMMAND, ours, output_of
@@ -28,18 +30,26 @@ def load(command):
     return seconds, int(count[1] or count[2])
 
 
+@functools.cache
+def wrk_start_up():
+    """wrk takes no count of requests, so it is given a server that never answers."""
+    with socket.create_server(("127.0.0.1", 0), backlog=2 * wrk.CONNECTIONS) as silent:
+        return load([*WRK, "-d1s", f"http://127.0.0.1:{silent.getsockname()[1]}/"])
+
+
 def cpu_per_request(command, effort):
-    """Seconds of the tool's CPU, without those of its start-up. wrk's cannot be told apart."""
+    """Seconds of the tool's CPU, without those of its start-up."""
     seconds = math.ceil(effort.load)
     with servers.serving(ours("hello.py", "plain")()) as server:
-        url = server.url
-        if command[0] == "wrk":
-            cpu, count = load([*command, f"-d{seconds}s", url])
-            return cpu / count
-        start_up, few = load([*command, f"-n{wrk.CONNECTIONS}", url])
-        # After -t, which alone would end ab's run at 50,000 requests.
-        cpu, count = load([*command, f"-t{seconds}", f"-n{seconds * 1_000_000}", url])
-        return (cpu - start_up) / (count - few)
+        while True:
+            if command[0] == "wrk":
+                (start_up, few), limits = wrk_start_up(), [f"-d{seconds}s"]
+            else:
+                start_up, few = load([*command, f"-n{wrk.CONNECTIONS}", server.url])
+                # After -t, which alone would end ab's run at 50,000 requests.
+                limits = [f"-t{seconds}", f"-n{seconds * 1_000_000}"]
+            cpu, count = load([*command, *limits, server.url])
+            yield (cpu - start_up) / (count - few)
 
 
 def case(name, title, flags, wrk_flags):

@@ -4,7 +4,7 @@ import gzip
 import json
 import random
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.launch import node, ours
@@ -16,13 +16,23 @@ MB = 1_000_000
 LEVEL = Faster(1)
 
 
-def make_text(size):
-    """Lines of about 50 bytes, like a log's. Beyond a megabyte they repeat."""
+@cache
+def make_block():
+    """A megabyte of lines of about 50 bytes, like a log's."""
     rng = random.Random(0)
     words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(2000)]
     lines = (f"{n} {' '.join(rng.choices(words, k=rng.randint(1, 13)))}\n" for n in range(20_000))
-    block = "".join(lines).encode()
+    return "".join(lines).encode()
+
+
+def make_text(size):
+    block = make_block()
     return (block * (size // len(block) + 1))[: size - 1] + b"\n"
+
+
+@cache
+def make_packed(size):
+    return gzip.compress(make_text(size), 6)
 
 
 def per_file(command, effort, *, size, batch=1):
@@ -33,7 +43,7 @@ def per_file(command, effort, *, size, batch=1):
         Path(directory, "text").write_bytes(text)
         Path(directory, "facts").write_text(json.dumps(facts))
         if any("gunzip" in word for word in command):
-            Path(directory, "text.gz").write_bytes(gzip.compress(text, 6))
+            Path(directory, "text.gz").write_bytes(make_packed(len(text)))
         yield from self_timed(command, effort, directory, batch, "cpu")
 
 

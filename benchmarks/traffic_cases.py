@@ -116,7 +116,7 @@ def timed(name, title, function, batch, remains, *, argument=None, on_loops=True
         measure = partial(cpu_per_operation, batch=batch, argument=argument)
     peers = [Peer("Node", node("network.js", function))]
     if function == "fetch":
-        peers.append(Peer("aiohttp on uvloop", python("asyncio_network.py", "uvloop", function)))
+        peers.append(Peer("aiohttp on uvloop", python("aiohttp_client.py", function)))
     elif on_loops:
         peers += loop_peers("asyncio_network.py", function)
     return Case(name, title, measure, ours("network.py", function), peers, remains=remains)

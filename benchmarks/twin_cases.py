@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from benchmarks import workloads
-from benchmarks.call_cases import bare_c
+from benchmarks.call_cases import bare_c, standard_library
 from benchmarks.launch import node, ours, python
 from benchmarks.model import KERNEL, KIB, MIB, OPENSSL, V8, Baseline, Case, Peer
 from benchmarks.report import AT_THE_FLOOR, Faster, WithinMargin
@@ -20,6 +20,7 @@ BARE_BLOCKS = Baseline(
 )
 PYEE = Peer("pyee", python("pyee_emit.py", "emit"))
 AIOFILES = Peer("aiofiles on uvloop", python("aiofiles_read.py", "read_await"))
+EXECUTOR = standard_library("read_await")
 
 
 def workload(name, title, program, target=None, *peers, batch=100_000, remains="", **options):
@@ -38,7 +39,8 @@ def file(name, title, function, size, target=None, *peers):
 
 def cold_file(name, title, size):
     measure = partial(workloads.uncached, file_size=size)
-    return replace(file(name, title, "read_await", size), measure=measure, remains="the disk")
+    cached = file(name, title, "read_await", size, None, EXECUTOR)
+    return replace(cached, measure=measure, remains="the disk")
 
 
 def pbkdf2(name, length, digest, target=None, *peers, **options):
@@ -109,12 +111,12 @@ TWIN_CASES = [
     file("read_4k_callback", "`read_file` of 4 KiB, one after another",
          "read_callback", 4 * KIB, Faster(2)),
     file("read_4k_promise", "the same, by `then`", "read_promise", 4 * KIB),
-    file("read_4k_await", "the same, by `await`", "read_await", 4 * KIB, None, AIOFILES),
+    file("read_4k_await", "the same, by `await`", "read_await", 4 * KIB, None, AIOFILES, EXECUTOR),
     file("read_8m_callback", "`read_file` of 8 MiB, one after another", "read_callback", 8 * MIB),
     file("read_8m_promise", "the same, by `then`", "read_promise", 8 * MIB),
-    file("read_8m_await", "the same, by `await`", "read_await", 8 * MIB, None, AIOFILES),
-    file("read_empty", "the same, of an empty file", "read_await", 0, None, AIOFILES),
-    file("read_1g", "the same, of 1 GiB", "read_await", 1024 * MIB),
+    file("read_8m_await", "the same, by `await`", "read_await", 8 * MIB, None, AIOFILES, EXECUTOR),
+    file("read_empty", "the same, of an empty file", "read_await", 0, None, AIOFILES, EXECUTOR),
+    file("read_1g", "the same, of 1 GiB", "read_await", 1024 * MIB, None, EXECUTOR),
     cold_file("read_cold_4k", "the same, of 4 KiB that is not cached", 4 * KIB),
     cold_file("read_cold_1g", "the same, of 1 GiB that is not cached", 1024 * MIB),
     file("write_4k", "`write_file` of 4 KiB, one after another", "write_callback", 4 * KIB,

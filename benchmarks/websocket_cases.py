@@ -3,7 +3,7 @@
 import random
 import time
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 
 from websockets.frames import Frame, Opcode
 
@@ -18,6 +18,7 @@ HANDSHAKE = (
 )
 
 
+@cache
 def make_frames(size, is_text):
     """A client's frame, and the echo that is due."""
     payload = bytes(random.Random(0).choices(b"etaoin shrdlu", k=size))
@@ -61,6 +62,8 @@ def cpu_per_echo(command, effort, *, size, is_text=False, connections=64, depth=
 def case(name, title, style="event", **options):
     peers = [
         Peer("websockets on uvloop", python("websockets_echo.py"), Faster(1)),
+        Peer("aiohttp on uvloop", python("aiohttp_echo.py")),
+        Peer("picows on uvloop", python("picows_echo.py", needs="picows")),
         Peer("ws on Node", node("websocket_echo.js")),
     ]
     measure = partial(cpu_per_echo, **options)

@@ -16,6 +16,8 @@ from pathlib import Path
 from benchmarks.launch import PATIENCE, next_line, output_of, start
 from benchmarks.model import MIB, BenchmarkError
 
+LARGE = 64 * MIB
+
 
 @functools.cache
 def scratch():
@@ -35,7 +37,7 @@ def large_file(size):
 
 
 def write_data(path, size):
-    if size >= 64 * MIB:
+    if size >= LARGE:
         os.link(large_file(size), path)
     else:
         path.write_bytes(random.Random(0).randbytes(size))
@@ -82,7 +84,9 @@ def uncached(command, effort, *, file_size):
     """One operation a turn, before which `data` is dropped from the kernel's cache."""
     with tempfile.TemporaryDirectory() as directory:
         write_data(Path(directory, "data"), file_size)
-        turns = self_timed(command, replace(effort, duration=0), directory, batch=1)
+        # The first turn is dropped, and a large file needs no more warm-up than that.
+        effort = replace(effort, duration=0, warm_up=0 if file_size >= LARGE else effort.warm_up)
+        turns = self_timed(command, effort, directory, batch=1)
         with open(Path(directory, "data"), "rb") as file, contextlib.closing(turns):
             os.fsync(file.fileno())
             next(turns)

@@ -1,6 +1,7 @@
 """The benchmark harness: that it runs, refuses wrong results, and judges targets rightly."""
 
 import json
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import launch, saved, servers, table, tenfold, workloads
+from benchmarks import launch, saved, servers, table, tenfold, visitors, workloads
 from benchmarks.__main__ import select
 from benchmarks.cases import CASES
 from benchmarks.model import FLOOR, OURS, QUICK, Baseline, BenchmarkError, Case, Peer, Program
@@ -154,6 +155,26 @@ def test_a_wrong_key_gives_no_figure(start, capfd):
     with pytest.raises(BenchmarkError, match="status 1"):
         next(workloads.per_operation(command, QUICK, batch=1))
     assert "AssertionError" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(("sent", "status"), [(b"right", 0), (b"wrong", 1)])
+def test_the_receiver_of_a_piped_file_compares_its_bytes(tmp_path, sent, status):
+    (tmp_path / "data").write_bytes(b"right")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        command = launch.python("drain.py", str(server.getsockname()[1]))()
+        with subprocess.Popen(command, cwd=tmp_path) as receiver, server.accept()[0] as connection:
+            connection.sendall(sent)
+    assert receiver.returncode == status
+
+
+def test_a_request_that_is_never_answered_fails_as_the_visit_ends():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with visitors.Visitors(server.getsockname()[1], 1, grace=0) as visit:
+            connection, _ = server.accept()
+            assert connection.recv(3) == b"GET"
+        connection.close()
+    [failure] = visit.failures
+    assert isinstance(failure, ConnectionError)
 
 
 def test_a_program_that_ends_before_its_last_turn_fails():

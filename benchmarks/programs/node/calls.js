@@ -39,6 +39,7 @@ function queued(digest, size) {
 }
 
 let isListed = false;
+let isCompared = false; // the first copy is, in the warm-up, which is not timed
 
 main({
   read_64m: repeated(async () => assert((await fs.promises.readFile("data")).length === SIZE)),
@@ -54,6 +55,8 @@ main({
 
   fs_copy: repeated(async () => {
     await copyFile("data", "output");
+    if (!isCompared) assert(fs.readFileSync("output").equals(fs.readFileSync("data")));
+    isCompared = true;
     removeOutput(SIZE);
   }),
 
@@ -72,6 +75,11 @@ main({
   },
 
   random_bytes: repeated(async () => assert((await randomBytes(16)).length === 16)),
+
+  random_bytes_sync(count, done) {
+    while (count--) assert(crypto.randomBytes(16).length === 16);
+    done();
+  },
 
   hash_small(count, done) {
     let digest;

@@ -8,6 +8,7 @@ const { main } = require("./timing.js");
 
 const SIZE = fs.statSync("data").size;
 const AT_ONCE = 64;
+const PIPED = { highWaterMark: 256 * 1024 }; // as pynodeloop reads a piped file
 
 const atOnce = (worker) => (count, done) =>
   Promise.all(Array.from({ length: AT_ONCE }, () => worker(count / AT_ONCE))).then(done);
@@ -15,6 +16,8 @@ const atOnce = (worker) => (count, done) =>
 // Node's callback functions are faster than those of fs.promises.
 const stat = require("node:util").promisify(fs.stat);
 const readFile = require("node:util").promisify(fs.readFile);
+
+let isCompared = false; // the first copy is, in the warm-up, which is not timed
 
 main({
   fs_stat: atOnce(async (count) => {
@@ -33,7 +36,7 @@ main({
   }),
 
   async fs_pipe_socket(count, done) {
-    const server = net.createServer((socket) => pipeline(fs.createReadStream("data"), socket));
+    const server = net.createServer((socket) => pipeline(fs.createReadStream("data", PIPED), socket));
     await once(server.listen(0, "127.0.0.1"), "listening");
     const [program, ...args] = JSON.parse(fs.readFileSync("receiver"));
     const receiver = spawn(program, [...args, server.address().port], { stdio: "inherit" });
@@ -42,8 +45,10 @@ main({
   },
 
   async fs_pipe_file(count, done) {
-    await pipeline(fs.createReadStream("data"), fs.createWriteStream("copy"));
+    await pipeline(fs.createReadStream("data", PIPED), fs.createWriteStream("copy", PIPED));
     assert(fs.statSync("copy").size === SIZE);
+    if (!isCompared) execFileSync("cmp", ["data", "copy"]);
+    isCompared = true;
     execFileSync("rm", ["copy"]); // in a process whose CPU time is not counted
     done();
   },

@@ -12,6 +12,10 @@ const { main } = require("./timing.js");
 const FACTS = JSON.parse(fs.readFileSync("facts"));
 const gzip = promisify(zlib.gzip);
 
+// pynodeloop's sizes, for what zlib puts out and for the reads of a file that is piped to it.
+const ZLIB = { chunkSize: 256 * 1024 };
+const PIPED = { highWaterMark: 256 * 1024 };
+
 const cache = (compute, value) => () => (value ??= compute());
 const text = cache(() => fs.readFileSync("text"));
 const textDigest = cache(() => crypto.hash("sha256", text()));
@@ -21,10 +25,10 @@ const checkPacked = (packed) => assert(packed.readUInt32LE(packed.length - 4) ==
 
 const openLines = () => readline.createInterface({ input: fs.createReadStream("text"), crlfDelay: Infinity });
 
-async function through(path, transform) {
+async function through(path, transform, reading) {
   const chunks = [];
   const write = (chunk, encoding, done) => (chunks.push(chunk), done());
-  await pipeline(fs.createReadStream(path), transform, new Writable({ write }));
+  await pipeline(fs.createReadStream(path, reading), transform, new Writable({ write }));
   return Buffer.concat(chunks);
 }
 
@@ -47,19 +51,19 @@ main({
   },
 
   async zlib_gzip(count, done) {
-    checkPacked(await through("text", zlib.createGzip()));
+    checkPacked(await through("text", zlib.createGzip(ZLIB), PIPED));
     done();
   },
 
   async zlib_gunzip(count, done) {
-    assert((await through("text.gz", zlib.createGunzip())).equals(text()));
+    assert((await through("text.gz", zlib.createGunzip(ZLIB), PIPED)).equals(text()));
     done();
   },
 
   async zlib_tiny_writes(count, done) {
     const data = text();
     const chunks = [];
-    const packer = zlib.createGzip().on("data", (chunk) => chunks.push(chunk));
+    const packer = zlib.createGzip(ZLIB).on("data", (chunk) => chunks.push(chunk));
     for (let start = 0; start < data.length; start += 16) {
       if (!packer.write(data.subarray(start, start + 16))) await once(packer, "drain");
     }

@@ -17,6 +17,13 @@ async def get(count, done, connections, url):
     done()
 
 
+async def fetch(count, done, url):
+    for _ in range(count):
+        async with session.get(url) as response:
+            assert len(await response.read()) == 2**20
+    done()
+
+
 async def open_session():
     return aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
 

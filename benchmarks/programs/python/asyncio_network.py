@@ -57,15 +57,6 @@ async def bulk(count, pem=None):
     assert counter.size == count * MIB
 
 
-async def fetch(count, url):
-    import aiohttp
-
-    async with aiohttp.ClientSession() as session:
-        for _ in range(count):
-            async with session.get(url) as response:
-                assert len(await response.read()) == MIB
-
-
 async def lookup(count):
     loop = asyncio.get_running_loop()
     for _ in range(count):

@@ -32,6 +32,17 @@ def passwords(count):
     return [b"%d" % index for index in range(count)]
 
 
+@functools.cache
+def contents():
+    return Path("data").read_bytes()
+
+
+@functools.cache
+def check_first_copy():
+    """It falls in the warm-up, which is not timed."""
+    assert Path("output").read_bytes() == contents()
+
+
 def remove_output(size):
     assert os.path.getsize("output") == size
     os.remove("output")

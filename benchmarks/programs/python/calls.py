@@ -6,6 +6,7 @@ from call_inputs import (
     ITERATIONS,
     SCRYPT,
     SIZE,
+    check_first_copy,
     key_of,
     names,
     nothing,
@@ -34,6 +35,7 @@ async def fs_readdir(count, done, size):
 async def fs_copy(count, done):
     for _ in range(count):
         await fs.copy_file("data", "output")
+        check_first_copy()
         remove_output(SIZE)
     done()
 

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import subprocess
@@ -56,9 +57,16 @@ async def fs_pipe_socket(count, done):
     done()
 
 
+@functools.cache
+def check_first_copy():
+    """It falls in the warm-up, which is not timed."""
+    subprocess.run(["cmp", "data", "copy"], check=True)
+
+
 async def fs_pipe_file(count, done):
     await stream.pipeline(fs.create_read_stream("data"), fs.create_write_stream("copy"))
     assert os.path.getsize("copy") == SIZE
+    check_first_copy()
     subprocess.run(["rm", "copy"], check=True)  # in a process whose CPU time is not counted
     done()
 

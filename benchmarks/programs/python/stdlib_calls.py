@@ -7,7 +7,6 @@ import os
 import shutil
 import sys
 from functools import partial
-from pathlib import Path
 
 import timing
 import uvloop
@@ -18,6 +17,8 @@ from call_inputs import (
     ITERATIONS,
     SCRYPT,
     SIZE,
+    check_first_copy,
+    contents,
     key_of,
     names,
     nothing,
@@ -25,14 +26,42 @@ from call_inputs import (
     remove_output,
 )
 
+AT_ONCE = 64
+
 
 def in_thread(function, *args):
     return asyncio.get_running_loop().run_in_executor(None, function, *args)
 
 
-async def read_64m(count):
+def read():
+    with open("data", "rb", buffering=0) as file:
+        return file.read()
+
+
+async def read_repeatedly(count):
     for _ in range(count):
-        assert len(await in_thread(Path("data").read_bytes)) == SIZE
+        assert len(await in_thread(read)) == SIZE
+
+
+async def read_await(count):
+    for _ in range(count):
+        data = await in_thread(read)
+        assert len(data) == SIZE
+    assert data == contents()
+
+
+async def at_once(worker, count):
+    await asyncio.gather(*(worker(count // AT_ONCE) for _ in range(AT_ONCE)))
+
+
+async def stat_repeatedly(count):
+    for _ in range(count):
+        assert (await in_thread(os.stat, "data")).st_size == SIZE
+
+
+read_64m = read_repeatedly
+fs_stat = partial(at_once, stat_repeatedly)
+fs_read_file = partial(at_once, read_repeatedly)
 
 
 async def fs_readdir(count, size):
@@ -45,6 +74,7 @@ async def fs_readdir(count, size):
 async def fs_copy(count):
     for _ in range(count):
         await in_thread(shutil.copy, "data", "output")
+        check_first_copy()
         remove_output(SIZE)
 
 
@@ -62,6 +92,11 @@ async def fs_append(count):
 async def pool_submit(count):
     for _ in range(count):
         await in_thread(nothing)
+
+
+async def random_bytes(count):
+    for _ in range(count):
+        assert len(os.urandom(16)) == 16
 
 
 async def hash_small(count):
