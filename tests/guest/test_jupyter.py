@@ -12,6 +12,7 @@ import time
 
 import pytest
 from jupyter_client import KernelManager
+from peer_process import free_port
 from waiting import PATIENCE
 
 PRELUDE = "import asyncio, time, pynodeloop as node; from pynodeloop import fs, http, net, process"
@@ -72,8 +73,7 @@ def kernel(tmp_path_factory):
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return free_port()
 
 
 def get(port):
