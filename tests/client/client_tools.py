@@ -100,9 +100,9 @@ async def body_of(request):
     return await read_all(await response_to(request))
 
 
-async def failure_of(emitter):
-    [error] = await once(emitter, "error")
-    return error
+def failure_of(emitter):
+    """Listens at once: a coroutine might start after the error."""
+    return once(emitter, "error").then(lambda arguments: arguments[0])
 
 
 async def describe(req, res):
