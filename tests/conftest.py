@@ -68,6 +68,15 @@ def loop():
     return node.get_loop()
 
 
+@pytest.fixture
+def pair():
+    """Two connected sockets, of which the first does not block."""
+    near, far = socket.socketpair()
+    with near, far:
+        near.setblocking(False)
+        yield near, far
+
+
 @pytest.fixture(scope="session")
 def node_program():
     """The Node that parity tests compare with."""

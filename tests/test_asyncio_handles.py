@@ -5,7 +5,6 @@ import concurrent.futures
 import contextvars
 import gc
 import os
-import socket
 import threading
 import time
 import weakref
@@ -33,14 +32,6 @@ def loop(request):
     loop = request.param()
     yield loop
     loop.close()
-
-
-@pytest.fixture
-def pair():
-    near, far = socket.socketpair()
-    with near, far:
-        near.setblocking(False)
-        yield near, far
 
 
 def take_a_turn(loop):

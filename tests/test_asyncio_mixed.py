@@ -1,7 +1,6 @@
 """asyncio's sockets and callbacks beside the rest: Node-style work, hosts, watches, fake clocks."""
 
 import asyncio
-import socket
 import time
 
 import pytest
@@ -20,14 +19,6 @@ def run(request):
         return await coroutine
 
     return lambda coroutine: node.run(main(coroutine))
-
-
-@pytest.fixture
-def pair():
-    near, far = socket.socketpair()
-    with near, far:
-        near.setblocking(False)
-        yield near, far
 
 
 def test_a_handler_that_reads_a_socket_leaves_pipelined_requests_whole(pair):

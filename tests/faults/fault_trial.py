@@ -10,16 +10,13 @@ import time
 import traceback
 
 from fault_programs import PROGRAMS, WrongResult
+from holdings import count_descriptors
 
 import pynodeloop as node
 from pynodeloop import process
 
 PATIENCE = float(os.environ.get("FAULT_PATIENCE", 20))
 UNFINISHED = "unfinished"
-
-
-def count_descriptors():
-    return len(os.listdir("/proc/self/fd"))
 
 
 class Shortage(contextlib.ExitStack):
@@ -71,12 +68,13 @@ class Trial:
         return self
 
     def __exit__(self, *_):
-        self.attempt(work=lambda: self._program.__aexit__(None, None, None))
+        ending = self.attempt(work=lambda: self._program.__aexit__(None, None, None))
         gc.collect()  # or the next trial would be told of what this one's faults left open
         process.off("uncaughtException", self.reports.add)
         logging.root.removeHandler(self.reports)
         sys.unraisablehook = self._hook
         self.loop.close()
+        assert not ending, f"it could not be shut down: {describe(ending)}"
 
     def attempt(self, begin=int, end=int, *, gives_up=False, work=None):
         """None if all went well, the error that the program got, or UNFINISHED.

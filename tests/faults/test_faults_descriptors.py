@@ -22,6 +22,7 @@ def test_each_shortage_is_named_and_the_next_attempt_works(name):
             if name != "workers":  # whose descriptors are all opened by the first attempt
                 trial.must_work()
             outcome = trial.attempt(lambda room=room: shortage.begin(room), shortage.close)
+            # Where the server has reported the shortage, its client may see only a lost connection.
             errors = trial.reports.seen.copy() or [*filter(None, [outcome])]
             assert all(map(names_the_cause, errors)), f"with {room}: {list(map(describe, errors))}"
             trial.must_work()

@@ -58,7 +58,7 @@ def test_lines_that_cannot_be_held_are_an_error_and_no_early_end(monkeypatch):
 
 
 @pytest.mark.parametrize("room", [1, 2, 3])
-def test_nor_does_the_first_loop_of_a_process_abort(run_script, room):
+def test_the_first_loop_of_a_process_does_not_abort_for_descriptors(run_script, room):
     result = run_script(
         f"""
         import os, resource

@@ -62,10 +62,11 @@ def test_the_pool_goes_on_waiting_for_a_fifo():
 
 
 def test_no_timer_fires_early():
-    with hail():
-        began = time.monotonic()
-        node.run(node.sleep(50))
-        assert time.monotonic() - began >= 0.05
+    with hail() as heard:
+        while len(heard) < 50:
+            began = time.monotonic()
+            node.run(node.sleep(50))
+            assert time.monotonic() - began >= 0.05
 
 
 def test_output_to_a_slow_pipe_is_whole(run_script):
