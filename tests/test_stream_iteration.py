@@ -186,3 +186,30 @@ def test_a_wait_that_times_out_loses_no_chunk():
         assert (await anext(chunks, "over"), stream.destroyed) == ("over", True)
 
     node.run(main())
+
+
+@pytest.mark.parametrize("stop", [StopIteration, StopAsyncIteration])
+def test_a_listeners_stop_does_not_pass_for_a_chunk_or_the_end(stop):
+    def listener(chunk):
+        raise stop
+
+    async def main():
+        stream = Readable.from_("ab")
+        chunks = aiter(stream)
+        stream.once("data", listener)
+        with pytest.raises(RuntimeError) as caught:
+            await anext(chunks, None)
+        assert type(caught.value.__cause__) is stop
+
+    node.run(main())
+
+
+def test_a_stream_that_fails_with_stop_async_iteration_does_not_seem_to_have_ended():
+    async def read(size):
+        raise StopAsyncIteration
+
+    async def main():
+        with pytest.raises(RuntimeError, match="StopAsyncIteration"):
+            [chunk async for chunk in Readable(read=read)]
+
+    node.run(main())

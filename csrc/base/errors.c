@@ -100,3 +100,15 @@ PyObject *pnl_throw(PyObject *Py_UNUSED(self), PyObject *args)
     PyErr_Restore(Py_NewRef(kind), Py_XNewRef(value), traceback);
     return NULL;
 }
+
+void pnl_wrap_stray_stop(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_StopIteration) &&
+        !PyErr_ExceptionMatches(PyExc_StopAsyncIteration))
+        return;
+    PyObject *stop = PyErr_GetRaisedException();
+    PyErr_Format(PyExc_RuntimeError, "reading raised %s", Py_TYPE(stop)->tp_name);
+    PyObject *error = PyErr_GetRaisedException();
+    PyException_SetCause(error, stop);
+    PyErr_SetRaisedException(error);
+}

@@ -35,5 +35,8 @@ PyObject *pnl_yield_or_stop(PySendResult status, PyObject *result);
 PyObject *pnl_next_outcome(PySendResult status, PyObject *result);
 /* throw() for an iterator that has nothing to unwind: raises what it is given. Always NULL. */
 PyObject *pnl_throw(PyObject *self, PyObject *args);
+/* Out of an __anext__(), StopIteration would pass for an item and StopAsyncIteration for the end.
+   If one of them is set, this makes it the cause of a RuntimeError, as a generator does. */
+void pnl_wrap_stray_stop(void);
 
 #endif

@@ -134,6 +134,8 @@ static int take(watch *self, PyObject **chunk)
              : stream->destroyed              ? Py_NewRef(Py_None)
                                               : pnl_readable_read(stream, -1);
     Py_DECREF(stream);
+    if (*chunk == NULL)
+        pnl_wrap_stray_stop();
     if (*chunk != Py_None)
         return *chunk ? 1 : -1;
     Py_CLEAR(*chunk);
@@ -141,10 +143,12 @@ static int take(watch *self, PyObject **chunk)
     if (outcome == NULL)
         return PyErr_Occurred() ? -1 : 0;
     if (leave(self) == 0) {
-        if (outcome == Py_None)
+        if (outcome == Py_None) {
             PyErr_SetNone(PyExc_StopAsyncIteration);
-        else
+        } else {
             pnl_raise_reason(state, outcome);
+            pnl_wrap_stray_stop();
+        }
     }
     Py_DECREF(outcome);
     return -1;
