@@ -403,6 +403,7 @@ void pnl_tls_write(pnl_tls *tls, const char *plain, size_t size)
     if (tls->failed)
         return;
     clear_errors();
+    /* It wants to read only amid a message, when the wire holds its output back. */
     if (!SSL_write_ex(tls->ssl, plain, size, &written)) {
         note_outcome(tls, 0);
         tls->failed = true;

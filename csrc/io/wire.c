@@ -170,6 +170,7 @@ static void check_hang_up(pnl_wire *wire)
 static void on_read(uv_stream_t *uv, ssize_t size, const uv_buf_t *buffer)
 {
     pnl_wire *wire = wire_of(uv);
+    /* UV_ENOBUFS is no failure of the stream: lend_buffer declined, and libuv has read nothing. */
     if (size == 0 || size == UV_ENOBUFS)
         return;
     pnl_loop_attach(wire->handle.loop);
