@@ -179,6 +179,32 @@ def test_anext_with_timeouts_and_in_tasks_loses_no_line():
     node.run(main())
 
 
+def test_anext_is_a_coroutine_whether_or_not_a_line_is_ready():
+    async def main():
+        lines = aiter(open_lines(b"a\nb\nc\nd\ne\n"))
+        taken = [await asyncio.create_task(anext(lines)) for _ in range(2)]
+        anext(lines).close()
+        anext(lines, None).close()
+        taken += await asyncio.gather(anext(lines), anext(lines))
+        return taken + [line async for line in lines]
+
+    assert node.run(main()) == ["a", "b", "c", "d", "e"]
+
+
+@pytest.mark.parametrize(("raised", "seen"), [(KeyError, KeyError), (StopIteration, RuntimeError)])
+def test_a_listeners_error_is_raised_in_the_iteration(raised, seen):
+    def listener(line):
+        raise raised
+
+    async def main():
+        lines = open_lines(b"a\nb\n")
+        async for _ in lines:
+            lines.once("line", listener)
+
+    with pytest.raises(seen):
+        node.run(main())
+
+
 def test_lines_go_to_whoever_listens_at_the_time():
     lines, first, rest = open_lines(b"a\nb\nc\nd\n"), [], []
     lines.once("line", first.append)

@@ -21,7 +21,7 @@
     X(Outgoing) X(HttpClient) X(ClientRequest) X(ClientResponse) X(Process) X(Channel)             \
     X(Line)                                                                                        \
     X(RouteTable) X(Next) X(Downstream) X(Framer) X(IterationWatch) X(IterationStep)               \
-    X(ChunkIterator)
+    X(ChunkIterator) X(LineStep)
 
 #define PNL_NAMES(X)                                                                               \
     X(_await_downstream) X(_handler_returned) X(_prepare_params) X(wake)                           \

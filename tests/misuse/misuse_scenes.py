@@ -123,7 +123,7 @@ def codecs(m):
     m.keep(zlib.create_deflate(), zlib.create_unzip()).write(b"data")
     source = m.keep(stream.PassThrough())
     source.write("line\n" * 9)
-    m.keep(aiter(m.keep(readline.create_interface(source))))
+    m.keep(anext(m.keep(aiter(m.keep(readline.create_interface(source))))))
     m.keep(anext(m.keep(aiter(m.keep(stream.Readable.from_("abc"))))))
 
 

@@ -108,18 +108,17 @@ static int emit_line(line_reader *self, PyObject *line)
     return status;
 }
 
-bool pnl_line_is_ready(line_reader *self)
-{
-    size_t end;
-    return !self->held && find_line(self, &end);
-}
-
 PyObject *pnl_line_next(line_reader *self)
 {
     PyObject *line = self->held ? Py_NewRef(Py_None) : take_line(self, NULL);
     if (self->has_listeners && line != NULL && line != Py_None && emit_line(self, line) < 0)
         Py_CLEAR(line);
     return line;
+}
+
+PyObject *pnl_line_next_unheard(line_reader *self)
+{
+    return self->held || self->has_listeners ? Py_NewRef(Py_None) : take_line(self, NULL);
 }
 
 static PyObject *next_line(line_reader *self, PyObject *Py_UNUSED(ignored))

@@ -8,9 +8,10 @@ typedef struct pnl_line_reader pnl_line_reader;
 
 int pnl_readline_setup(PyObject *module, pnl_state *state);
 
-bool pnl_line_is_ready(pnl_line_reader *reader);
 /* Emits the next line and returns it, or None if none is ready. */
 PyObject *pnl_line_next(pnl_line_reader *reader);
+/* The same, but None while anybody listens, so that it runs no user code. */
+PyObject *pnl_line_next_unheard(pnl_line_reader *reader);
 
 /* readline_iterator.c. `wait()` gives a coroutine for the next line, when none is ready. */
 int pnl_line_iterator_setup(PyObject *module, pnl_state *state);

@@ -1,119 +1,192 @@
-/* `async for` over lines. For a line that is ready, the iterator is its own awaitable and that
-   awaitable's iterator, so the step makes no object but the line. */
+/* `async for` over lines. A step is one __anext__(). The iterator uses its first one again whenever
+   nobody else holds that, so a line that is ready costs no object but itself. */
 #include "base/errors.h"
 #include "core/emitter.h"
 #include "faces/node/readline.h"
 
-typedef struct {
+typedef struct step {
     PyObject_HEAD
     pnl_line_reader *reader;
     PyObject *wait;
-    PyObject *line; /* from the start of an await to its one step, or else to the next await's */
-} line_iterator;
+    PyObject *waiting;  /* NULL, or what wait() gave, until that has ended */
+    struct step *first; /* NULL in the first itself */
+    PyObject *line;     /* in the first: taken as an await began, for whichever step runs next */
+} step;
+
+typedef struct {
+    PyObject_HEAD
+    step *first;
+} iterator;
+
+static step *step_new(pnl_line_reader *reader, PyObject *wait, step *first)
+{
+    step *self = (step *)PyType_GenericAlloc(((pnl_emitter *)reader)->state->types.LineStep, 0);
+    if (self != NULL) {
+        self->reader = (pnl_line_reader *)Py_NewRef((PyObject *)reader);
+        self->wait = Py_NewRef(wait);
+        self->first = (step *)Py_XNewRef(first);
+    }
+    return self;
+}
 
 PyObject *pnl_line_iterator_new(pnl_line_reader *reader, PyObject *wait)
 {
     PyTypeObject *type = ((pnl_emitter *)reader)->state->types.LineIterator;
-    line_iterator *self = (line_iterator *)PyType_GenericAlloc(type, 0);
-    if (self != NULL) {
-        self->reader = (pnl_line_reader *)Py_NewRef((PyObject *)reader);
-        self->wait = Py_NewRef(wait);
-    }
+    step *first = step_new(reader, wait, NULL);
+    iterator *self = first ? (iterator *)PyType_GenericAlloc(type, 0) : NULL;
+    if (self != NULL)
+        self->first = first;
+    else
+        Py_XDECREF(first);
     return (PyObject *)self;
 }
 
-static PyObject *iterator_anext(line_iterator *self)
+static PyObject *iterator_anext(iterator *self)
 {
-    bool is_ready = self->line != NULL || pnl_line_is_ready(self->reader);
-    return is_ready ? Py_NewRef(self) : PyObject_CallNoArgs(self->wait);
+    step *first = self->first;
+    if (pnl_is_unique(first) && first->waiting == NULL)
+        return Py_NewRef(first);
+    return (PyObject *)step_new(first->reader, first->wait, first);
 }
 
-/* The line is taken only now, so an awaitable that is dropped or cancelled loses none. */
-static PyObject *iterator_await(line_iterator *self)
+static PyObject **line_of(step *self)
 {
-    if (self->line != NULL) /* anext() with a default starts an await even to cancel it */
-        return Py_NewRef(self);
-    PyObject *line = pnl_line_next(self->reader);
-    if (line != Py_None) {
-        Py_XSETREF(self->line, line);
-        return line ? Py_NewRef(self) : NULL;
+    return &(self->first ? self->first : self)->line;
+}
+
+/* A bare loop is 5% quicker with the line taken here. Listeners must wait for step_send, since
+   `async for` would turn what they raise here into a TypeError. */
+static PyObject *step_await(step *self)
+{
+    PyObject **line = line_of(self);
+    if (*line == NULL && (*line = pnl_line_next_unheard(self->reader)) == NULL)
+        return NULL;
+    if (*line == Py_None)
+        Py_CLEAR(*line);
+    return Py_NewRef(self);
+}
+
+static __attribute__((noinline)) PySendResult take_or_wait(step *self, PyObject **result)
+{
+    if (self->waiting == NULL) {
+        if ((*result = pnl_line_next(self->reader)) == NULL)
+            pnl_wrap_stray_stop();
+        if (*result != Py_None)
+            return *result ? PYGEN_RETURN : PYGEN_ERROR;
+        Py_CLEAR(*result);
     }
-    Py_DECREF(line);
-    PyObject *waiting = PyObject_CallNoArgs(self->wait);
-    PyObject *steps = waiting ? PyObject_CallMethod(waiting, "__await__", NULL) : NULL;
+    PyObject *waiting = self->waiting ? Py_NewRef(self->waiting) : PyObject_CallNoArgs(self->wait);
+    PySendResult status = waiting ? PyIter_Send(waiting, Py_None, result) : PYGEN_ERROR;
+    Py_XSETREF(self->waiting, status == PYGEN_NEXT ? Py_NewRef(waiting) : NULL);
     Py_XDECREF(waiting);
-    return steps;
+    return status;
 }
 
-static PySendResult iterator_send(line_iterator *self, PyObject *Py_UNUSED(value),
-                                  PyObject **result)
+static PySendResult step_send(step *self, PyObject *Py_UNUSED(value), PyObject **result)
 {
-    *result = self->line;
-    self->line = NULL;
-    if (*result != NULL)
-        return PYGEN_RETURN;
-    PyErr_SetString(PyExc_TypeError, "lines are read with `async for`");
-    return PYGEN_ERROR;
+    PyObject **line = line_of(self);
+    if ((*result = *line) == NULL)
+        return take_or_wait(self, result);
+    *line = NULL;
+    Py_CLEAR(self->waiting);
+    return PYGEN_RETURN;
 }
 
-static PyObject *iterator_resume(line_iterator *self, PyObject *value)
+static PyObject *step_resume(step *self, PyObject *value)
 {
     PyObject *line;
-    PySendResult status = iterator_send(self, value, &line);
+    PySendResult status = step_send(self, value, &line);
     return pnl_yield_or_stop(status, line);
 }
 
-static PyObject *iterator_next(line_iterator *self)
+static PyObject *step_next(step *self)
 {
-    return iterator_resume(self, Py_None);
+    return step_resume(self, Py_None);
 }
 
-static int iterator_traverse(line_iterator *self, visitproc visit, void *arg)
+static PyObject *step_close(step *self, PyObject *Py_UNUSED(ignored))
+{
+    Py_CLEAR(self->waiting);
+    Py_RETURN_NONE;
+}
+
+static PyObject *step_throw(step *self, PyObject *args)
+{
+    Py_CLEAR(self->waiting);
+    return pnl_throw((PyObject *)self, args);
+}
+
+static int iterator_traverse(iterator *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->first);
+    return 0;
+}
+
+static int iterator_clear(iterator *self)
+{
+    Py_CLEAR(self->first);
+    return 0;
+}
+
+static int step_traverse(step *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->reader);
     Py_VISIT(self->wait);
+    Py_VISIT(self->waiting);
+    Py_VISIT(self->first);
     return 0;
 }
 
-static int iterator_clear(line_iterator *self)
+static int step_clear(step *self)
 {
+    Py_CLEAR(self->waiting);
     Py_CLEAR(self->line);
+    Py_CLEAR(self->first);
     Py_CLEAR(self->wait);
     Py_CLEAR(self->reader);
     return 0;
 }
 
-/* anext() with a default passes these on. With close() too, asyncio would take the iterator for a
-   coroutine, and step it without an await. */
-static PyMethodDef methods[] = {
-    {"send", PNL_METHOD(iterator_resume), METH_O, NULL},
-    {"throw", pnl_throw, METH_VARARGS, NULL},
+static PyType_Spec iterator_spec = {
+    .name = "pynodeloop._native.LineIterator",
+    .basicsize = sizeof(iterator),
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, pnl_object_dealloc},
+                             {Py_tp_traverse, iterator_traverse},
+                             {Py_tp_clear, iterator_clear},
+                             {Py_am_aiter, PyObject_SelfIter},
+                             {Py_am_anext, iterator_anext},
+                             PNL_COVERED_BY(iterator, first)},
+};
+
+/* With these a step is a coroutine to asyncio, so that create_task(anext(lines)) works. */
+static PyMethodDef step_methods[] = {
+    {"send", PNL_METHOD(step_resume), METH_O, NULL},
+    {"throw", PNL_METHOD(step_throw), METH_VARARGS, NULL},
+    {"close", PNL_METHOD(step_close), METH_NOARGS, NULL},
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_methods, methods},
-    {Py_tp_dealloc, pnl_object_dealloc},
-    {Py_tp_traverse, iterator_traverse},
-    {Py_tp_clear, iterator_clear},
-    {Py_am_aiter, PyObject_SelfIter},
-    {Py_am_anext, iterator_anext},
-    {Py_am_await, iterator_await},
-    {Py_am_send, iterator_send},
-    {Py_tp_iter, PyObject_SelfIter},
-    {Py_tp_iternext, iterator_next},
-    PNL_COVERED_BY(line_iterator, reader),
-};
-
-static PyType_Spec spec = {
-    .name = "pynodeloop._native.LineIterator",
-    .basicsize = sizeof(line_iterator),
+static PyType_Spec step_spec = {
+    .name = "pynodeloop._native.LineStep",
+    .basicsize = sizeof(step),
     .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
-    .slots = slots,
+    .slots = (PyType_Slot[]){{Py_tp_dealloc, pnl_object_dealloc},
+                             {Py_tp_traverse, step_traverse},
+                             {Py_tp_clear, step_clear},
+                             {Py_tp_methods, step_methods},
+                             {Py_am_await, step_await},
+                             {Py_am_send, step_send},
+                             {Py_tp_iter, PyObject_SelfIter},
+                             {Py_tp_iternext, step_next},
+                             PNL_COVERED_BY(step, reader)},
 };
 
 int pnl_line_iterator_setup(PyObject *module, pnl_state *state)
 {
-    return pnl_type_add(module, &spec, NULL, &state->types.LineIterator);
+    if (pnl_type_add(module, &step_spec, NULL, &state->types.LineStep) < 0)
+        return -1;
+    return pnl_type_add(module, &iterator_spec, NULL, &state->types.LineIterator);
 }
