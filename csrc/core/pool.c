@@ -197,8 +197,10 @@ void pnl_pool_take_along(pnl_job *job, bool (*fits)(const pnl_job *, const pnl_j
     uv_mutex_lock(&pool.lock);
     size_t threads = (size_t)self->limit;
     size_t share = pool.fair ? count_fitting(self, job, fits, most * threads) / threads : 0;
+    pnl_link *next = self->queue.next;
     for (size_t i = 0; share >= least && i < share; i++) {
-        job = job->along = PNL_CONTAINER(self->queue.next, pnl_job, back.link);
+        job = job->along = PNL_CONTAINER(next, pnl_job, back.link);
+        next = next->next;
         begin_trip(job);
     }
     uv_mutex_unlock(&pool.lock);

@@ -18,6 +18,16 @@ long allocations_spared;
 int backtrace_descriptor = -1;
 bool only_ours; /* otherwise Python's own fail too */
 
+void *PyGILState_GetThisThreadState(void) __attribute__((weak));
+
+/* By the file, since an optimised CPython has the rare half of a function under no name. */
+static bool makes_thread_state(const Dl_info *place)
+{
+    Dl_info python;
+    return dladdr(PyGILState_GetThisThreadState, &python) && python.dli_fbase == place->dli_fbase &&
+           PyGILState_GetThisThreadState() == NULL;
+}
+
 static bool may_fail(void **frames, int count, bool resizes)
 {
     for (int i = 0; i < count && i < NEAR_FRAMES; i++) {
@@ -28,7 +38,7 @@ static bool may_fail(void **frames, int count, bool resizes)
             return false; /* the URL parser's C++ throws, and so aborts */
         if (resizes && strstr(place.dli_fname, "/libuv") && i <= OWN_FRAMES)
             return false; /* libuv aborts if its table of descriptors cannot grow */
-        if (place.dli_sname && strcmp(place.dli_sname, "PyGILState_Ensure") == 0)
+        if (makes_thread_state(&place))
             return false; /* CPython ends the process if a thread can have no state */
         if (place.dli_sname && strstr(place.dli_sname, "_PyEval_EvalFrame"))
             break;
