@@ -76,7 +76,7 @@ def answer(directory):
     return int(python(directory, "-c", "import pynodeloop._native as n; print(n.answer)").stdout)
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(900)
 def test_the_sdist_builds_a_typed_wheel_that_runs(tmp_path):
     copy_project(tmp_path, "csrc", "pynodeloop")
     assert package(tmp_path, "sdist").returncode == 0

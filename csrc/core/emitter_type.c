@@ -92,7 +92,7 @@ static PyObject *emitter_listeners(pnl_emitter *self, PyObject *event)
     PyObject *entries = Py_XNewRef(pnl_listeners_of(self, event));
     if (entries == NULL)
         return PyErr_Occurred() ? NULL : PyList_New(0);
-    PyObject *listeners = PySequence_List(entries);
+    PyObject *listeners = PyList_GetSlice(entries, 0, PY_SSIZE_T_MAX);
     for (Py_ssize_t i = 0; listeners != NULL && i < PyList_GET_SIZE(listeners); i++) {
         PyObject *listener = pnl_listener_unwrap(self->state, PyList_GET_ITEM(listeners, i));
         PyList_SetItem(listeners, i, Py_NewRef(listener));
