@@ -40,7 +40,7 @@ C_FILES = $(shell find csrc benchmarks tests -name node_modules -prune -o -name 
 
 # A selection of either kind leaves the other out.
 ifeq ($(TESTS)$(THREAD_TESTS),)
-ADDRESS_TESTS = tests
+ADDRESS_TESTS = $(SIDE_BY_SIDE)
 THREAD_TESTS = tests/test_threadpool.py tests/workers tests/trace/test_trace_watch.py
 else
 ADDRESS_TESTS = $(TESTS)
