@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from peer_process import running
+from sanitizers import SANITIZED
 
 import pynodeloop as node
 from pynodeloop import process
@@ -228,6 +229,7 @@ def test_running_a_script_imports_only_the_core(run_script):
     assert public == {"pynodeloop.cli", "pynodeloop.cli.script", "pynodeloop.process"}
 
 
+@pytest.mark.skipif(SANITIZED, reason="the launcher's shell complains of such a directory")
 def test_a_program_goes_on_once_its_directory_has_been_removed(run_script, tmp_path):
     """As that of an old release is."""
     (tmp_path / "release").mkdir()

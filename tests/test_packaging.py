@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from sanitizers import SANITIZED
 
 from scripts import native, system
 
@@ -44,6 +45,8 @@ def copy_project(directory, *names):
 @pytest.fixture
 def project(tmp_path):
     """The real build files around a small extension, which compiles in a moment."""
+    if SANITIZED:
+        pytest.skip("the launcher would load the real extension in its place")
     copy_project(tmp_path)
     for name, text in SOURCES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -360,6 +360,28 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyObject *get_fake_time(pnl_loop *loop, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(loop->fake_time);
+}
+
+/* Beyond 63 bits a timer's due time could wrap, and an interval would then be due for ever. */
+static int set_fake_time(pnl_loop *loop, PyObject *value, void *Py_UNUSED(closure))
+{
+    int overflow;
+    long long time = PyLong_AsLongLongAndOverflow(value ? value : Py_None, &overflow);
+    if (time >= 0)
+        loop->fake_time = (uint64_t)time;
+    else if (!PyErr_Occurred())
+        PyErr_SetString(PyExc_OverflowError, "a fake clock runs for at most 292 years");
+    return time >= 0 ? 0 : -1;
+}
+
+static PyGetSetDef properties[] = {
+    {"_fake_time", (getter)get_fake_time, (setter)set_fake_time, NULL, NULL},
+    {0},
+};
+
 static PyMemberDef members[] = {
     {"_debug", T_OBJECT_EX, offsetof(pnl_loop, debug), 0, NULL},
     {"_thread_id", T_OBJECT, offsetof(pnl_loop, thread_id), 0, NULL},
@@ -371,7 +393,6 @@ static PyMemberDef members[] = {
     {"_host", T_OBJECT, offsetof(pnl_loop, guest.host), READONLY, NULL},
     {"_in_turn", T_BOOL, offsetof(pnl_loop, running), READONLY, NULL},
     {"_used", T_BOOL, offsetof(pnl_loop, used), READONLY, NULL},
-    {"_fake_time", T_ULONGLONG, offsetof(pnl_loop, fake_time), 0, NULL},
     {"turns", T_UINT, offsetof(pnl_loop, turn), READONLY, "How many turns the loop has begun."},
     {0},
 };
@@ -383,6 +404,7 @@ static PyType_Slot slots[] = {
     {Py_tp_clear, pnl_loop_clear},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
+    {Py_tp_getset, properties},
     PNL_HAS_LOCK(pnl_loop, lock),
 };
 

@@ -69,7 +69,7 @@ typedef struct pnl_loop {
     PyObject *entered_context;              /* borrowed: the one that pnl_invoke entered */
 
     pnl_timer_queue timers;
-    unsigned long long fake_time;      /* what a test's clock shows, in nanoseconds; otherwise 0 */
+    uint64_t fake_time;                /* what a test's clock shows, in nanoseconds; otherwise 0 */
     pnl_link pending, polled, closing; /* of pnl_deferred */
     pnl_link at_close;                 /* of pnl_deferred that run only when the loop closes */
     pnl_link immediates;

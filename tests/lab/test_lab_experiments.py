@@ -165,6 +165,7 @@ def test_scaling_goes_up_to_three_workers_a_core():
 
 
 @pytest.mark.linux_only
+@pytest.mark.measures_memory
 def test_reading_holds_a_copy_for_each_client_and_piping_none():
     result = shown(lab.streams(mib=32, clients=(1, 4)))
     copies = {

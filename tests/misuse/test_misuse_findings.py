@@ -62,3 +62,10 @@ def test_only_an_exception_can_be_thrown_into_an_asgi_call():
             return (await node.fetch(f"http://127.0.0.1:{server.address().port}/")).status
 
     assert node.run(main()) == 204
+
+
+@pytest.mark.parametrize("value", ["soon", -1, 2**64 - 1])
+def test_a_fake_time_at_which_timers_would_wrap_is_refused_and_not_kept(loop, value):
+    with pytest.raises((TypeError, OverflowError)):
+        loop._fake_time = value
+    assert loop._fake_time == 0
