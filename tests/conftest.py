@@ -1,5 +1,6 @@
 """Every test runs on a fresh default loop, and fails if it leaves anything open on it."""
 
+import gc
 import os
 import resource
 import signal
@@ -66,6 +67,14 @@ def capped_memory(request):
 @pytest.fixture
 def loop():
     return node.get_loop()
+
+
+@pytest.fixture
+def short_collections():
+    """Hides what earlier tests have left. Without a GIL even a young collection walks it all."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture

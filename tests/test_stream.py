@@ -439,6 +439,7 @@ def meddle_with_a_chain(seed):
     return [weakref.ref(stream) for stream in streams]
 
 
+@pytest.mark.usefixtures("short_collections")
 def test_whatever_listeners_do_each_stream_closes_once_and_is_freed():
     surprises = set()
     process.on("uncaughtException", lambda error: surprises.add(type(error)))

@@ -28,12 +28,8 @@ HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)()
 needs_gil = pytest.mark.skipif(not HAS_GIL, reason="there is no GIL to hold")
 
 
-@pytest.fixture(autouse=True)
-def short_collections():
-    """Going through all that earlier tests have left would be a stall of its own."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
+# Going through all that earlier tests have left would be a stall of its own.
+pytestmark = pytest.mark.usefixtures("short_collections")
 
 
 def innocent():
@@ -247,7 +243,7 @@ def test_a_built_in_as_the_callback_has_a_name_and_no_line():
 def test_the_route_is_named_before_and_after_an_await():
     app = express.App()
     app.get("/plain", lambda req, res: res.send(str(time.sleep(0.15))))
-    app.get("/held", lambda req, res: res.send(str(sleep_holding_the_gil(0.15))))
+    app.get("/held", lambda req, res: res.send(str(sleep_holding_the_gil(0.5))))
 
     async def child():
         await asyncio.sleep(0.001)
