@@ -25,7 +25,7 @@ def _require(is_allowed, *what):
 def _audit(event, arguments):
     if event in ("socket.connect", "socket.sendto", "socket.sendmsg"):
         address = arguments[1]
-        is_ours = address is None or (address[0] == HOST and address[1] in ports)
+        is_ours = address in (None, *PATHS) or (address[0] == HOST and address[1] in ports)
         _require(is_ours, event, address)
     elif event == "socket.bind":
         address = arguments[1]
