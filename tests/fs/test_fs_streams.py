@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import random
@@ -241,3 +242,11 @@ def test_memory_stays_flat(run_script):
     written, growth = map(int, result.stdout.split())
     assert written == 256 * 2**20
     assert growth < 16 * 1024
+
+
+def test_a_dropped_stream_closes_its_file_even_without_auto_destroy(open_files):
+    opened = []
+    fs.create_write_stream("a", auto_destroy=False).on("open", opened.append)
+    node.run()
+    gc.collect()
+    assert (len(opened), open_files()) == (1, [])

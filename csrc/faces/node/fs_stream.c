@@ -54,7 +54,7 @@ static int keep_options(pnl_file_stream *self, pnl_fs_job *job)
     self->start = job->has_offset ? job->offset : PNL_FS_HERE;
     self->end = job->length;
     self->flush = job->flush;
-    self->stream.auto_destroy = job->force;
+    self->auto_close = self->stream.auto_destroy = job->force;
     self->closes_file = job->force || job->fd < 0;
     if (job->fd < 0)
         return 0;
@@ -143,7 +143,7 @@ int pnl_file_stream_opened(pnl_loop *Py_UNUSED(loop), PyObject *target, PyObject
     pnl_file_stream *self = (pnl_file_stream *)target;
     self->file = (pnl_file *)Py_NewRef(file);
     /* Without auto_close the program may close the descriptor by its number. */
-    self->file->owns_fd = self->stream.auto_destroy;
+    self->file->owns_fd = self->auto_close || self->stream.auto_destroy;
     if (pnl_stream_constructed(&self->stream, NULL) < 0)
         return -1;
     PyObject *fd = PyLong_FromLong(self->file->fd);

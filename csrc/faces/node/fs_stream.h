@@ -14,6 +14,7 @@ typedef struct {
     unsigned long long transferred;
     bool flush;
     bool closes_file; /* when it is destroyed */
+    bool auto_close;
 } pnl_file_stream;
 
 int pnl_read_stream_setup(PyObject *module, pnl_state *state);
