@@ -56,6 +56,8 @@ class _Iteration:
         lines = self._lines
         while (line := lines._next_line()) is None:
             if lines.closed:
+                if isinstance(lines._error, StopAsyncIteration):  # it would pass for the end
+                    raise RuntimeError("reading raised StopAsyncIteration") from lines._error
                 raise StopAsyncIteration if lines._error is None else as_exception(lines._error)
             lines._deliver_soon()
             await Promise(lambda resolve: lines._wakers.append(resolve))

@@ -267,14 +267,19 @@ def failing(error):
     return readline.create_interface(source)
 
 
-def test_an_input_error_is_raised_in_the_loop_after_the_whole_lines():
+@pytest.mark.parametrize(
+    ("kind", "raised"),
+    [(OSError, OSError), (StopIteration, RuntimeError), (StopAsyncIteration, RuntimeError)],
+)
+def test_an_input_error_is_raised_in_the_loop_after_the_whole_lines(kind, raised):
     async def main():
-        async for line in failing(OSError("gone")):
+        async for line in failing(error):
             seen.append(line)
 
-    seen = []
-    with pytest.raises(OSError, match="gone"):
+    error, seen = kind("gone"), []
+    with pytest.raises(raised) as caught:
         node.run(main())
+    assert error in (caught.value, caught.value.__cause__)
     assert seen == ["whole"]
 
 

@@ -64,6 +64,7 @@ static PyObject *list_to_change(pnl_emitter *emitter, PyObject *event)
     if (old == NULL ? PyErr_Occurred() != NULL : pnl_is_unique(old))
         return Py_XNewRef(old);
     Py_XINCREF(old);
+    /* Not PySequence_List, which leaks on 3.12 when memory runs out. */
     PyObject *list = old ? PyList_GetSlice(old, 0, PY_SSIZE_T_MAX) : PyList_New(0);
     if (list != NULL && PyDict_SetItem(emitter->events, event, list) < 0)
         Py_CLEAR(list);

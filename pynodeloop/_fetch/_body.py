@@ -19,10 +19,10 @@ _MOST_CODINGS = 5
 _ZLIB_METHOD_MASK, _ZLIB_DEFLATE = 0x0F, 8
 
 
-def _codings(header: str) -> list[str]:
+def _codings(headers: list[str]) -> list[str]:
     """The codings to undo, the outermost first. With an unknown one, the body stays as it came."""
-    names = [name for item in header.lower().split(",") if (name := item.strip())]
-    names = [name for name in reversed(names) if name != "identity"]
+    names = [item.strip() for header in headers for item in header.lower().split(",")]
+    names = [name for name in reversed(names) if name not in ("", "identity")]
     if not _CODINGS.issuperset(names):
         return []
     if len(names) > _MOST_CODINGS:
@@ -54,11 +54,11 @@ class Body:
     So nothing that the connection holds may refer to it, except while a read is waiting.
     """
 
-    __slots__ = ("_coding", "_is_collected", "_loop", "_message")
+    __slots__ = ("_content_encoding", "_is_collected", "_loop", "_message")
 
-    def __init__(self, message: ClientResponse, codings: list[str] | None) -> None:
+    def __init__(self, message: ClientResponse, content_encoding: list[str] | None) -> None:
         self._message = message
-        self._coding = None if codings is None else ",".join(codings)
+        self._content_encoding = content_encoding
         self._is_collected = False
         self._loop = get_loop()
         message._set_referenced(False)
@@ -66,7 +66,7 @@ class Body:
     def collect(self, convert: Callable[[bytes], _T], stream: Readable | None) -> Promise[_T]:
         """Return a promise for `convert(all of it)`. `stream` is the one that it made, if any."""
         message = self._message
-        if stream is None and self._coding is None:
+        if stream is None and self._content_encoding is None:
             self._is_collected = True
             if message.complete and not message.destroyed:
                 return _converted(convert, message.read(message.readable_length + 1) or b"")
@@ -85,7 +85,7 @@ class Body:
     async def _chunks(self) -> AsyncIterator[bytes]:
         source: Readable = self._message
         self._message._set_referenced(True)
-        for coding in _codings(self._coding or ""):
+        for coding in _codings(self._content_encoding or []):
             source = await _decoded(source, coding)
         async for chunk in source:
             yield chunk

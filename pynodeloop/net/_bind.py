@@ -74,7 +74,10 @@ def listen_on_port(port: int, host: str, options: Options) -> list[socket.socket
     """Listen on one address of a host, or for localhost on both."""
     if host.lower() != "localhost":
         with _naming(host, port):
-            family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            name, _, zone = host.partition("%")
+            if zone:  # glibc takes an interface's name only for a link-local address
+                name += f"%{zone if zone.isdecimal() else socket.if_nametoindex(zone)}"
+            family, *_, address = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)[0]
             return [_listen(family, address, options)]
     # The port that is free for IPv4 may be taken for IPv6.
     for _ in range(_TRIES_FOR_A_FREE_PORT - 1 if port == 0 else 0):

@@ -42,7 +42,7 @@ def answering(*addresses):
     return lookup
 
 
-@pytest.mark.parametrize("host", [None, "localhost", "127.0.0.1", "::1"])
+@pytest.mark.parametrize("host", [None, "localhost", "127.0.0.1", "::1", "::1%lo"])
 def test_what_is_written_before_the_connection_exists_is_echoed(host):
     async def main():
         async with net.create_server(echo).listen(0) as server:

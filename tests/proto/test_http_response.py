@@ -7,6 +7,17 @@ from dataclasses import replace
 import h11
 import httptools
 import pytest
+from http_agreement import (
+    VALUE_BYTES,
+    LlhttpReader,
+    Message,
+    assert_all_agree,
+    assert_damage_is_read_alike,
+    chunked,
+    random_fields,
+    section,
+    text,
+)
 from http_layer import (
     CHUNKED,
     CLOSE,
@@ -17,17 +28,6 @@ from http_layer import (
     parse_response,
     pieces,
     split_fields,
-)
-from test_http_peers import (
-    VALUE_BYTES,
-    LlhttpReader,
-    Message,
-    assert_all_agree,
-    assert_damage_is_read_alike,
-    chunked,
-    random_fields,
-    section,
-    text,
 )
 
 SIZED = b"Content-Length: 5\r\n"

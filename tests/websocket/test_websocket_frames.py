@@ -9,7 +9,19 @@ import pytest
 from holdings import resident_bytes
 from on_the_loop import on_loop, turns, until
 from raw_http import MIB
-from raw_websocket import BINARY, CLOSE, MORE, PING, PONG, TEXT, closed, echo, pair, record
+from raw_websocket import (
+    BINARY,
+    CLOSE,
+    MORE,
+    PING,
+    PONG,
+    TEXT,
+    VIOLATIONS,
+    closed,
+    echo,
+    pair,
+    record,
+)
 
 import pynodeloop as node
 from pynodeloop import process
@@ -17,36 +29,6 @@ from pynodeloop.events import once
 from pynodeloop.websocket import ProtocolError
 
 both_sides = pytest.mark.parametrize("side", ["server", "client"])
-
-# The frames, as (opcode, payload, options); the close code; the error's code.
-VIOLATIONS = [
-    ([(TEXT, b"a", {"bits": 0x40})], 1002, "UNEXPECTED_RSV_1"),
-    ([(TEXT, b"a", {"bits": 0x20})], 1002, "UNEXPECTED_RSV_2_3"),
-    ([(PING, b"a", {"bits": 0x10})], 1002, "UNEXPECTED_RSV_2_3"),
-    ([(3, b"", {})], 1002, "INVALID_OPCODE"),
-    ([(11, b"", {})], 1002, "INVALID_OPCODE"),
-    ([(MORE, b"a", {})], 1002, "INVALID_OPCODE"),
-    ([(TEXT, b"a", {"fin": False}), (TEXT, b"b", {})], 1002, "INVALID_OPCODE"),
-    ([(PING, b"a", {"fin": False})], 1002, "EXPECTED_FIN"),
-    ([(PING, b"a" * 126, {})], 1002, "INVALID_CONTROL_PAYLOAD_LENGTH"),
-    ([(CLOSE, b"\x03", {})], 1002, "INVALID_CONTROL_PAYLOAD_LENGTH"),
-    *(
-        ([(CLOSE, code.to_bytes(2), {})], 1002, "INVALID_CLOSE_CODE")
-        for code in (999, 1004, 1005, 1006, 1015, 2999, 5000)
-    ),
-    ([(CLOSE, b"\x03\xe8\xff", {})], 1007, "INVALID_UTF8"),
-    ([(TEXT, b"\xed\xa0\x80", {})], 1007, "INVALID_UTF8"),
-    ([(TEXT, b"\xc3", {"fin": False}), (MORE, b"", {})], 1007, "INVALID_UTF8"),
-    ([(TEXT, b"a", {"width": 2})], 1002, "INVALID_PAYLOAD_LENGTH"),
-    # No payload follows these heads, so the limit is kept without one.
-    ([(BINARY, b"", {"length": 1001})], 1009, "UNSUPPORTED_MESSAGE_LENGTH"),
-    ([(BINARY, b"", {"length": 2**64 - 1})], 1009, "UNSUPPORTED_MESSAGE_LENGTH"),
-    (
-        [(BINARY, b"a" * 600, {"fin": False}), (MORE, b"", {"length": 401})],
-        1009,
-        "UNSUPPORTED_MESSAGE_LENGTH",
-    ),
-]
 
 
 @both_sides

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from on_the_loop import on_loop
 from peer_process import running
-from raw_websocket import CLOSE, echo, handshake, raw_client, url_of
-from test_websocket_frames import VIOLATIONS
+from raw_websocket import CLOSE, VIOLATIONS, echo, handshake, raw_client, url_of
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 

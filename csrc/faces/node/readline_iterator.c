@@ -1,14 +1,14 @@
 /* `async for` over lines. A step is one __anext__(). The iterator uses its first one again whenever
    nobody else holds that, so a line that is ready costs no object but itself. */
 #include "base/errors.h"
+#include "base/step.h"
 #include "core/emitter.h"
 #include "faces/node/readline.h"
 
 typedef struct step {
-    PyObject_HEAD
+    pnl_step base; /* it waits for what wait() gave */
     pnl_line_reader *reader;
     PyObject *wait;
-    PyObject *waiting;  /* NULL, or what wait() gave, until that has ended */
     struct step *first; /* NULL in the first itself */
     PyObject *line;     /* in the first: taken as an await began, for whichever step runs next */
 } step;
@@ -44,7 +44,7 @@ PyObject *pnl_line_iterator_new(pnl_line_reader *reader, PyObject *wait)
 static PyObject *iterator_anext(iterator *self)
 {
     step *first = self->first;
-    if (pnl_is_unique(first) && first->waiting == NULL)
+    if (pnl_is_unique(first) && first->base.waiting == NULL)
         return Py_NewRef(first);
     return (PyObject *)step_new(first->reader, first->wait, first);
 }
@@ -68,16 +68,17 @@ static PyObject *step_await(step *self)
 
 static __attribute__((noinline)) PySendResult take_or_wait(step *self, PyObject **result)
 {
-    if (self->waiting == NULL) {
+    if (self->base.waiting == NULL) {
         if ((*result = pnl_line_next(self->reader)) == NULL)
             pnl_wrap_stray_stop();
         if (*result != Py_None)
             return *result ? PYGEN_RETURN : PYGEN_ERROR;
         Py_CLEAR(*result);
     }
-    PyObject *waiting = self->waiting ? Py_NewRef(self->waiting) : PyObject_CallNoArgs(self->wait);
+    PyObject *waiting =
+        self->base.waiting ? Py_NewRef(self->base.waiting) : PyObject_CallNoArgs(self->wait);
     PySendResult status = waiting ? PyIter_Send(waiting, Py_None, result) : PYGEN_ERROR;
-    Py_XSETREF(self->waiting, status == PYGEN_NEXT ? Py_NewRef(waiting) : NULL);
+    Py_XSETREF(self->base.waiting, status == PYGEN_NEXT ? Py_NewRef(waiting) : NULL);
     Py_XDECREF(waiting);
     return status;
 }
@@ -88,32 +89,15 @@ static PySendResult step_send(step *self, PyObject *Py_UNUSED(value), PyObject *
     if ((*result = *line) == NULL)
         return take_or_wait(self, result);
     *line = NULL;
-    Py_CLEAR(self->waiting);
+    Py_CLEAR(self->base.waiting);
     return PYGEN_RETURN;
-}
-
-static PyObject *step_resume(step *self, PyObject *value)
-{
-    PyObject *line;
-    PySendResult status = step_send(self, value, &line);
-    return pnl_yield_or_stop(status, line);
 }
 
 static PyObject *step_next(step *self)
 {
-    return step_resume(self, Py_None);
-}
-
-static PyObject *step_close(step *self, PyObject *Py_UNUSED(ignored))
-{
-    Py_CLEAR(self->waiting);
-    Py_RETURN_NONE;
-}
-
-static PyObject *step_throw(step *self, PyObject *args)
-{
-    Py_CLEAR(self->waiting);
-    return pnl_throw((PyObject *)self, args);
+    PyObject *line;
+    PySendResult status = step_send(self, Py_None, &line);
+    return pnl_yield_or_stop(status, line);
 }
 
 static int iterator_traverse(iterator *self, visitproc visit, void *arg)
@@ -134,14 +118,14 @@ static int step_traverse(step *self, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->reader);
     Py_VISIT(self->wait);
-    Py_VISIT(self->waiting);
+    Py_VISIT(self->base.waiting);
     Py_VISIT(self->first);
     return 0;
 }
 
 static int step_clear(step *self)
 {
-    Py_CLEAR(self->waiting);
+    Py_CLEAR(self->base.waiting);
     Py_CLEAR(self->line);
     Py_CLEAR(self->first);
     Py_CLEAR(self->wait);
@@ -161,14 +145,6 @@ static PyType_Spec iterator_spec = {
                              PNL_COVERED_BY(iterator, first)},
 };
 
-/* With these a step is a coroutine to asyncio, so that create_task(anext(lines)) works. */
-static PyMethodDef step_methods[] = {
-    {"send", PNL_METHOD(step_resume), METH_O, NULL},
-    {"throw", PNL_METHOD(step_throw), METH_VARARGS, NULL},
-    {"close", PNL_METHOD(step_close), METH_NOARGS, NULL},
-    {0},
-};
-
 static PyType_Spec step_spec = {
     .name = "pynodeloop._native.LineStep",
     .basicsize = sizeof(step),
@@ -176,7 +152,7 @@ static PyType_Spec step_spec = {
     .slots = (PyType_Slot[]){{Py_tp_dealloc, pnl_object_dealloc},
                              {Py_tp_traverse, step_traverse},
                              {Py_tp_clear, step_clear},
-                             {Py_tp_methods, step_methods},
+                             {Py_tp_methods, pnl_step_methods},
                              {Py_am_await, step_await},
                              {Py_am_send, step_send},
                              {Py_tp_iter, PyObject_SelfIter},

@@ -2,6 +2,7 @@
    iterator is held only by its user, since dropping it is all that `async for` does on `break`. A
    step is one __anext__(). */
 #include "base/import.h"
+#include "base/step.h"
 #include "faces/node/stream.h"
 
 typedef struct {
@@ -20,9 +21,8 @@ typedef struct {
 } iterator;
 
 typedef struct {
-    PyObject_HEAD
+    pnl_step base; /* it waits for watch->change */
     iterator *owner;
-    PyObject *waiter; /* the await of watch->change */
 } step;
 
 static int wake(watch *self)
@@ -168,12 +168,12 @@ static PyObject *await_change(watch *self)
 static PySendResult step_send(step *self, PyObject *Py_UNUSED(value), PyObject **result)
 {
     for (;;) {
-        if (self->waiter != NULL) {
-            PySendResult status = PyIter_Send(self->waiter, Py_None, result);
+        if (self->base.waiting != NULL) {
+            PySendResult status = PyIter_Send(self->base.waiting, Py_None, result);
             if (status != PYGEN_RETURN)
                 return status;
             Py_DECREF(*result);
-            Py_CLEAR(self->waiter);
+            Py_CLEAR(self->base.waiting);
         }
         *result = NULL;
         int taken = take(self->owner->watch, result);
@@ -182,32 +182,15 @@ static PySendResult step_send(step *self, PyObject *Py_UNUSED(value), PyObject *
         PyObject *waiter = taken == 0 ? await_change(self->owner->watch) : NULL;
         if (waiter == NULL)
             return PYGEN_ERROR;
-        Py_XSETREF(self->waiter, waiter);
+        Py_XSETREF(self->base.waiting, waiter);
     }
-}
-
-static PyObject *step_resume(step *self, PyObject *value)
-{
-    PyObject *result;
-    PySendResult status = step_send(self, value, &result);
-    return pnl_yield_or_stop(status, result);
 }
 
 static PyObject *step_next(step *self)
 {
-    return step_resume(self, Py_None);
-}
-
-static PyObject *step_close(step *self, PyObject *Py_UNUSED(ignored))
-{
-    Py_CLEAR(self->waiter);
-    Py_RETURN_NONE;
-}
-
-static PyObject *step_throw(step *self, PyObject *args)
-{
-    Py_CLEAR(self->waiter);
-    return pnl_throw((PyObject *)self, args);
+    PyObject *result;
+    PySendResult status = step_send(self, Py_None, &result);
+    return pnl_yield_or_stop(status, result);
 }
 
 static PyObject *iterator_anext(iterator *self)
@@ -319,13 +302,13 @@ static int step_traverse(step *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
     Py_VISIT(self->owner);
-    Py_VISIT(self->waiter);
+    Py_VISIT(self->base.waiting);
     return 0;
 }
 
 static int step_clear(step *self)
 {
-    Py_CLEAR(self->waiter);
+    Py_CLEAR(self->base.waiting);
     Py_CLEAR(self->owner);
     return 0;
 }
@@ -359,14 +342,6 @@ static PyType_Spec iterator_spec = {
                              PNL_COVERED_BY(iterator, watch)},
 };
 
-/* With these a step is a coroutine to asyncio, so that create_task(anext(chunks)) works. */
-static PyMethodDef step_methods[] = {
-    {"send", PNL_METHOD(step_resume), METH_O, NULL},
-    {"throw", PNL_METHOD(step_throw), METH_VARARGS, NULL},
-    {"close", PNL_METHOD(step_close), METH_NOARGS, NULL},
-    {0},
-};
-
 static PyType_Spec step_spec = {
     .name = "pynodeloop._native.IterationStep",
     .basicsize = sizeof(step),
@@ -374,7 +349,7 @@ static PyType_Spec step_spec = {
     .slots = (PyType_Slot[]){{Py_tp_dealloc, pnl_object_dealloc},
                              {Py_tp_traverse, step_traverse},
                              {Py_tp_clear, step_clear},
-                             {Py_tp_methods, step_methods},
+                             {Py_tp_methods, pnl_step_methods},
                              {Py_am_await, PyObject_SelfIter},
                              {Py_am_send, step_send},
                              {Py_tp_iter, PyObject_SelfIter},
