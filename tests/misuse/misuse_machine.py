@@ -291,6 +291,8 @@ class Machine:
             if self.chance(0.5):
                 hooks["__init__"] = lambda *_, **__: None
             second = [self.pick(surface.NATIVE_TYPES)] if self.chance(0.2) else []
+            if not self.with_private:
+                second = [each for each in second if each not in surface.CLOSED_BY_PYTHON]
             self.note(f"subclass {base.__name__} {second} with {list(hooks)}")
             kind = type(f"Sub{base.__name__}", (base, *second), hooks)
         if self.chance(0.2):
