@@ -32,20 +32,22 @@ static int init_task(pnl_loop *loop, PyObject *task, PyObject *coroutine, PyObje
     return status;
 }
 
-static int switch_task(PyObject *hook, pnl_loop *loop, PyObject *task)
+static int switch_task(PyObject *hook, PyObject *task_loop, PyObject *task)
 {
     if (task == Py_None)
         return 0;
-    return pnl_discard(PyObject_CallFunctionObjArgs(hook, pnl_task_loop(loop), task, NULL));
+    return pnl_discard(PyObject_CallFunctionObjArgs(hook, task_loop, task, NULL));
 }
 
 /* What eager_start does from 3.12 on: set the current task aside, and step the new one. */
 static int run_first_step(pnl_loop *loop, PyObject *step, PyObject *context)
 {
     pnl_state *state = loop->state;
-    PyObject *outer = PyObject_CallOneArg(state->hooks.current_task, pnl_task_loop(loop));
-    if (outer == NULL || switch_task(state->hooks.leave_task, loop, outer) < 0) {
+    PyObject *task_loop = Py_NewRef(pnl_task_loop(loop)); /* the step may make a guest leave it */
+    PyObject *outer = PyObject_CallOneArg(state->hooks.current_task, task_loop);
+    if (outer == NULL || switch_task(state->hooks.leave_task, task_loop, outer) < 0) {
         Py_XDECREF(outer);
+        Py_DECREF(task_loop);
         return -1;
     }
     int status = PyContext_Enter(context);
@@ -54,10 +56,11 @@ static int run_first_step(pnl_loop *loop, PyObject *step, PyObject *context)
         status |= PyContext_Exit(context);
     }
     PyObject *error = PyErr_GetRaisedException();
-    status |= switch_task(state->hooks.enter_task, loop, outer);
+    status |= switch_task(state->hooks.enter_task, task_loop, outer);
     if (error != NULL)
         PyErr_SetRaisedException(error);
     Py_DECREF(outer);
+    Py_DECREF(task_loop);
     return status;
 }
 

@@ -399,6 +399,18 @@ def test_closing_the_loop_under_a_host_leaves_no_descriptor(hosted):
         assert len(counts) == 1
 
 
+def test_a_task_stays_current_when_what_it_spawns_closes_the_loop(hosted):
+    async def close():
+        node.get_loop().close()
+
+    @hosted
+    async def _():
+        task = asyncio.current_task()
+        with contextlib.suppress(RuntimeError):
+            node.spawn(close())
+        assert asyncio.current_task() is task
+
+
 def test_each_threads_host_has_its_own_guest(hosted):
     async def main():
         return await node.sleep(1, node.get_loop())

@@ -57,6 +57,12 @@ def test_random_calls(seed):
     assert hashlib.sha256(output[:-64]).hexdigest().encode() == output[-64:]
 
 
+@pytest.mark.parametrize("reason", ["ValueError()", "OSError()", "'no exception'"])
+def test_the_programs_own_reason_to_destroy_stdout_does_not_stop_an_exit(reason):
+    source = f"process.stdout.write('said'); process.stdout.destroy({reason}); process.exit(3)"
+    assert outcome(source) == (3, b"said", b"")
+
+
 def test_streams_leave_no_descriptor_and_no_object_behind():
     source = """
         import gc, weakref

@@ -243,10 +243,11 @@ static PyObject *output_prepare_exit(output *self, PyObject *patient)
     self->exiting = false;
     if (status < 0)
         return NULL;
-    if (stream->error == NULL || stream->error_emitted || user_hears_errors(stream))
+    if (stream->error == NULL || stream->error_emitted || stream->destroyed_by_user ||
+        user_hears_errors(stream))
         Py_RETURN_NONE;
     stream->error_emitted = true;
-    pnl_raise(Py_NewRef(stream->error));
+    pnl_raise_reason(stream->loop->state, stream->error);
     return NULL;
 }
 
