@@ -1,10 +1,12 @@
+import contextlib
 import gc
+import sys
 import weakref
 
 import pytest
 
 import pynodeloop as node
-from pynodeloop import events
+from pynodeloop import events, stream
 from pynodeloop.events import EventEmitter, MaxListenersExceededWarning
 
 
@@ -77,6 +79,24 @@ def test_a_comparison_may_change_the_listeners(emitter):
 
     emitter.on("event", print).on("event", Meddler()).off("event", print)
     assert emitter.event_names() == []
+
+
+@pytest.mark.parametrize("comparisons", range(4))
+def test_an_event_whose_comparison_raises_leaves_a_stream_usable(comparisons, monkeypatch):
+    answers = [False] * comparisons
+
+    class Event:
+        def __hash__(self):
+            return hash("data")
+
+        def __eq__(self, other):
+            return answers.pop()
+
+    monkeypatch.setattr(sys, "unraisablehook", id)
+    source = stream.PassThrough().on(Event(), print)
+    with contextlib.suppress(IndexError):
+        source.on("data", print)
+    assert source.on("end", print).listener_count("end") == 1
 
 
 def test_new_listener_comes_before_and_remove_listener_after(emitter):

@@ -1,14 +1,17 @@
 """Stepping, staying alive, closing, threads and fork."""
 
 import asyncio
+import contextlib
+import gc
 import resource
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import pynodeloop as node
-from pynodeloop import Promise, process, threadpool
+from pynodeloop import Promise, http, process, threadpool
 
 
 def in_a_thread(function):
@@ -118,6 +121,50 @@ def test_a_finaliser_may_schedule_work_while_the_loop_closes(loop):
     loop.close()
     node.run()
     assert ran == ["finalised"] * 3
+
+
+@pytest.mark.parametrize("schedule", [node.sleep, lambda: node.set_timeout(lambda: None)])
+def test_no_timer_is_set_on_a_loop_that_a_finaliser_has_just_closed(schedule):
+    class Closer:
+        def __init__(self):
+            self.cycle, self.loop = self, node.get_loop()
+
+        def __del__(self):
+            self.loop.close()
+
+    thresholds = gc.get_threshold()
+    for allocations in range(1, 10):  # 3.11 collects at whichever reaches the threshold
+        gc.collect(0)
+        loop = Closer().loop
+        gc.set_threshold(gc.get_count()[0] + allocations)
+        with contextlib.suppress(RuntimeError):
+            schedule()
+        gc.set_threshold(*thresholds)
+        loop.close()
+        assert loop._alive == 0
+
+
+def test_a_promise_whose_handler_was_due_at_the_close_is_collected(loop):
+    class Handler:
+        def __call__(self):
+            pass
+
+    handler = Handler()
+    reference = weakref.ref(handler)
+    server = http.create_server(lambda *_: loop.stop()).listen(0, "127.0.0.1")
+    http.get(f"http://127.0.0.1:{server.address().port}/")
+    loop.run_forever()  # the end of an unanswered request is followed by the microtasks
+    handler.cycle = Promise.resolve().then(handler)
+    loop.close()
+    del handler
+    gc.collect()
+    assert reference() is None
+
+
+@pytest.mark.parametrize(("given", "kept"), [(0, False), (None, False), ("yes", True)])
+def test_debug_mode_is_a_bool(loop, given, kept):
+    loop.set_debug(given)
+    assert loop.get_debug() is kept
 
 
 def test_calls_from_the_wrong_thread_raise():

@@ -39,11 +39,17 @@ static inline PyObject *pnl_listeners_of(const void *emitter, PyObject *event)
     return events ? PyDict_GetItemWithError(events, event) : NULL;
 }
 
-/* For an event that is a str. */
-static inline Py_ssize_t pnl_listener_count(const void *emitter, PyObject *event)
+/* The same for one of our names. It cannot fail: a key whose comparison raises is another event. */
+static inline PyObject *pnl_listeners_named(const void *emitter, PyObject *name)
+{
+    PyObject *events = ((const pnl_emitter *)emitter)->events;
+    return events ? PyDict_GetItem(events, name) : NULL;
+}
+
+static inline Py_ssize_t pnl_listener_count(const void *emitter, PyObject *name)
 {
     PNL_LOCK_OBJECT(emitter);
-    PyObject *listeners = pnl_listeners_of(emitter, event);
+    PyObject *listeners = pnl_listeners_named(emitter, name);
     return listeners ? PyList_GET_SIZE(listeners) : 0;
 }
 

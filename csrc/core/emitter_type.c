@@ -103,8 +103,9 @@ static PyObject *emitter_listeners(pnl_emitter *self, PyObject *event)
 
 static PyObject *emitter_listener_count(pnl_emitter *self, PyObject *event)
 {
-    Py_ssize_t count = pnl_listener_count(self, event);
-    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(count);
+    PNL_LOCK_OBJECT(self);
+    PyObject *entries = pnl_listeners_of(self, event);
+    return PyErr_Occurred() ? NULL : PyLong_FromSsize_t(entries ? PyList_GET_SIZE(entries) : 0);
 }
 
 static PyObject *emitter_event_names(pnl_emitter *self, PyObject *Py_UNUSED(ignored))

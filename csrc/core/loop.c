@@ -117,6 +117,7 @@ static void shut_down(pnl_loop *loop)
     if (!loop->open)
         return;
     loop->open = false;
+    pnl_promises_unanchor(loop); /* first, since what follows may drop their microtasks */
     Py_CLEAR(loop->halt);
     pnl_guest_close(loop);
     pnl_loop_run_queue(loop, &loop->at_close);
@@ -137,7 +138,6 @@ static void shut_down(pnl_loop *loop)
     pnl_spares_trim(&loop->spare_ready, 0);
     pnl_spares_trim(&loop->spare_timeouts, 0);
     pnl_spares_trim(&loop->spare_immediates, 0);
-    pnl_promises_unanchor(loop);
     pnl_discard_calls(&loop->ticks);
     pnl_discard_calls(&loop->microtasks);
     pnl_discard_calls(&loop->rejections);

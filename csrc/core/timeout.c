@@ -39,6 +39,8 @@ int pnl_delay_parse(PyObject *value, const char *argument, uint64_t *delay)
 
 static int arm(timeout *self, uint64_t start)
 {
+    if (!self->loop->open) /* on 3.11, by a finaliser that ran while the timer was being made */
+        return pnl_loop_refuse(self->loop);
     bool was_armed = self->timer.armed;
     if (pnl_timer_arm(&self->loop->timers, &self->timer, start, self->delay) < 0)
         return -1;

@@ -55,6 +55,10 @@ class CallbackLoop(_native.AsyncioLoop, _Stock):
     def _ready(self, _unused: object) -> None:
         pass
 
+    def set_debug(self, enabled: bool) -> None:
+        """Turn asyncio's debug mode on or off."""
+        super().set_debug(bool(enabled))  # the C code asks only whether it is False
+
     def _vet(self, callback: object, method: str) -> traceback.StackSummary:
         """Make the checks of debug mode, and return where the call came from."""
         self._check_closed()

@@ -186,7 +186,7 @@ static int listeners_changed(pnl_emitter *emitter, PyObject *event, bool Py_UNUS
     if (!pnl_is_name(event, emitter->state->names.line))
         return 0;
     line_reader *self = (line_reader *)emitter;
-    PyObject *listeners = pnl_listeners_of(emitter, emitter->state->names.line);
+    PyObject *listeners = pnl_listeners_named(emitter, emitter->state->names.line);
     PyObject *sole =
         listeners && PyList_GET_SIZE(listeners) == 1 ? PyList_GET_ITEM(listeners, 0) : NULL;
     bool stays = sole != NULL && pnl_listener_unwrap(emitter->state, sole) == sole;

@@ -37,7 +37,7 @@ static int send_earlier_output(output *self)
 /* A pipe listens for errors only to let go of its source. */
 static bool user_hears_errors(pnl_stream *stream)
 {
-    PyObject *listeners = pnl_listeners_of(stream, PNL_NAME(stream, error));
+    PyObject *listeners = pnl_listeners_named(stream, PNL_NAME(stream, error));
     for (Py_ssize_t i = 0; listeners != NULL && i < PyList_GET_SIZE(listeners); i++) {
         PyObject *listener = PyList_GET_ITEM(listeners, i);
         PyObject *owner = PyCFunction_Check(listener) ? PyCFunction_GET_SELF(listener) : NULL;
