@@ -70,6 +70,27 @@ def loop():
 
 
 @pytest.fixture
+def finalise_at():
+    """`finalise_at(n, action)` calls it from a finaliser: on 3.11, inside the nth allocation."""
+
+    class Garbage:
+        def __del__(self):
+            gc.set_threshold(*thresholds)
+            self.action()
+
+    def arrange(allocation, action):
+        gc.collect(0)
+        garbage = Garbage()
+        garbage.cycle, garbage.action = garbage, action
+        del garbage
+        gc.set_threshold(gc.get_count()[0] + allocation)
+
+    thresholds = gc.get_threshold()
+    yield arrange
+    gc.collect(0)
+
+
+@pytest.fixture
 def short_collections():
     """Hides what earlier tests have left. Without a GIL even a young collection walks it all."""
     gc.freeze()

@@ -124,22 +124,12 @@ def test_a_finaliser_may_schedule_work_while_the_loop_closes(loop):
 
 
 @pytest.mark.parametrize("schedule", [node.sleep, lambda: node.set_timeout(lambda: None)])
-def test_no_timer_is_set_on_a_loop_that_a_finaliser_has_just_closed(schedule):
-    class Closer:
-        def __init__(self):
-            self.cycle, self.loop = self, node.get_loop()
-
-        def __del__(self):
-            self.loop.close()
-
-    thresholds = gc.get_threshold()
-    for allocations in range(1, 10):  # 3.11 collects at whichever reaches the threshold
-        gc.collect(0)
-        loop = Closer().loop
-        gc.set_threshold(gc.get_count()[0] + allocations)
+def test_no_timer_is_set_on_a_loop_that_a_finaliser_has_just_closed(schedule, finalise_at):
+    for allocation in range(1, 10):
+        loop = node.get_loop()
+        finalise_at(allocation, loop.close)
         with contextlib.suppress(RuntimeError):
             schedule()
-        gc.set_threshold(*thresholds)
         loop.close()
         assert loop._alive == 0
 

@@ -158,6 +158,19 @@ def test_an_iterator_can_leave_the_stream_open():
     assert node.run(main()) == [1, 2, 3]
 
 
+def test_a_finaliser_may_close_an_iterator_that_is_starting_to_wait(finalise_at):
+    async def main():
+        for allocation in range(1, 10):
+            chunks = aiter(PassThrough())
+            node.set_immediate(gc.collect, 0)
+            step = anext(chunks)
+            with pytest.raises(StopAsyncIteration):  # noqa: PT012
+                finalise_at(allocation, chunks.aclose)
+                await step
+
+    node.run(main())
+
+
 def test_a_duplex_that_was_read_to_its_end_can_still_be_written():
     async def main():
         stream = Duplex(read=lambda: stream.push(None), write=lambda: None)

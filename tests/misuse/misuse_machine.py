@@ -166,6 +166,7 @@ class Machine:
                 self.step()
         finally:
             del self._calling[len(self._calling) - len(near) :]
+        self._litter()
         if not self._finalizing and self.chance(self._raising):
             self.note("raise")
             raise self.pick(
@@ -200,8 +201,7 @@ class Machine:
             positional, keywords = arguments(self, title.rpartition(".")[2], parameters)
             shown = [*map(_brief, positional), *(f"{k}={_brief(v)}" for k, v in keywords.items())]
             self.note(f"{title}({', '.join(shown)})")
-            if self._litters:
-                self._litter()
+            self._litter()
             result = self.keep(function(*positional, **keywords))
         finally:
             self._calling.pop()
@@ -210,6 +210,8 @@ class Machine:
 
     def _litter(self):
         """Has a collection, and so a finalizer, run at one of the next few allocations."""
+        if not self._litters:
+            return
         garbage = Sly(self)
         garbage.cycle = garbage
         del garbage
@@ -351,6 +353,7 @@ class Machine:
         self.note(f"turn {_brief(loop)}")
         if self.chance(0.8) or self.with_private:
             for _ in range(self.pick([1, 3, 8])):
+                self._litter()
                 loop.step()
         elif loop.is_running():
             self.pick([node.run, loop.run_forever, loop.run_until_idle, loop.close])()

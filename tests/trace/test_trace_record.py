@@ -23,10 +23,6 @@ def short(event):
     return event.name.rpartition(".")[2]
 
 
-def hashes(count):
-    return node.Promise.all([crypto.pbkdf2("a", "b", 20_000, 64, "sha512") for _ in range(count)])
-
-
 def test_callbacks_have_their_name_place_and_source_in_order():
     def timer(): ...
     def tick(): ...
@@ -99,7 +95,8 @@ def test_task_steps_are_named_by_their_coroutine_and_the_line_they_resume_at(own
 def test_jobs_show_their_thread_and_their_wait():
     threadpool.configure(size=1)
     with trace.record() as recording:
-        hashes(2)
+        for iterations in (20_000, 20_001):  # two that are alike may be derived together
+            crypto.pbkdf2("a", "b", iterations, 64, "sha512")
         fs.readdir("/", lambda error, names: None)
         node.run()
     first, second = (job for job in of_kind(recording, "job") if job.name == "pbkdf2")
@@ -243,7 +240,8 @@ def test_each_thread_has_its_own_and_one_that_ends_stops_it():
 @pytest.fixture
 def busy_recording():
     def hostile(req, res):
-        hashes(2).then(lambda: res.end())
+        hashes = [crypto.pbkdf2("a", "b", 20_000, 64, "sha512") for _ in range(2)]
+        node.Promise.all(hashes).then(lambda: res.end())
 
     hostile.__code__ = hostile.__code__.replace(co_qualname='<script>"$\\x{$é')
     threadpool.configure(size=1)

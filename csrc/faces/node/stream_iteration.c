@@ -156,13 +156,16 @@ static int take(watch *self, PyObject **chunk)
 
 static PyObject *await_change(watch *self)
 {
-    if (self->change == NULL) {
-        pnl_promise *change = pnl_promise_new(self->stream->loop);
-        if (change == NULL)
+    pnl_promise *change = (pnl_promise *)Py_XNewRef(self->change);
+    if (change == NULL) {
+        if ((change = pnl_promise_new(self->stream->loop)) == NULL)
             return NULL;
-        Py_XSETREF(self->change, change);
+        Py_XSETREF(self->change, (pnl_promise *)Py_NewRef(change));
     }
-    return pnl_promise_await(self->change);
+    /* On 3.11 either allocation can run a finaliser that leaves the loop, and drops the promise. */
+    PyObject *waiter = self->stream || wake(self) == 0 ? pnl_promise_await(change) : NULL;
+    Py_DECREF(change);
+    return waiter;
 }
 
 static PySendResult step_send(step *self, PyObject *Py_UNUSED(value), PyObject **result)
