@@ -47,8 +47,6 @@ class Loop(InheritedLoop):
         """Close the loop and every handle on it. No pending callback is called."""
         _guest.leave_hosts(self)
         super().close()
-        # Its servers hold it through their handles, which the collector cannot see into.
-        vars(self).pop("_enlisted", None)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         """Report an error to asyncio's handler. A task that called `process.exit()` is none."""

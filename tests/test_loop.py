@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
+import os
 import resource
 import threading
 import weakref
@@ -11,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import pynodeloop as node
-from pynodeloop import Promise, http, process, threadpool
+from pynodeloop import Promise, child_process, events, fs, http, process, threadpool
+from pynodeloop.worker_threads import Worker
 
 
 def in_a_thread(function):
@@ -132,6 +135,40 @@ def test_no_timer_is_set_on_a_loop_that_a_finaliser_has_just_closed(schedule, fi
             schedule()
         loop.close()
         assert loop._alive == 0
+
+
+def serve_one(kept):
+    def respond(req, res):
+        kept.extend([req, res.end()])
+
+    server = http.create_server(respond).listen(0, "127.0.0.1")
+    return server, node.fetch(f"http://127.0.0.1:{server.address().port}/", agent=http.Agent())
+
+
+@pytest.mark.parametrize(
+    "begin",
+    [
+        serve_one,
+        lambda _: (child := child_process.spawn("true"), events.once(child, "close")),
+        lambda _: (worker := Worker(int), events.once(worker, "exit")),
+        lambda _: (fs.watch(os.path.dirname(__file__)), node.sleep()),
+    ],
+    ids=["http", "child", "worker", "watch"],
+)
+def test_a_closed_loop_is_collected_although_it_leads_to_its_handles(begin):
+    async def main(kept):
+        *objects, done = begin(kept)
+        kept.extend([*objects, await done])
+
+    kept, loop = [], node.get_loop()
+    loop.set_exception_handler(functools.partial(print, kept))
+    loop.run_until_complete(main(kept))
+    loop.close()
+    reference = weakref.ref(loop)
+    del loop, kept
+    node.get_loop()
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_promise_whose_handler_was_due_at_the_close_is_collected(loop):

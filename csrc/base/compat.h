@@ -64,6 +64,18 @@ static inline int pnl_has_attribute_named(PyObject *object, const char *text)
     return found;
 }
 
+/* A zeroed object that the collector has yet to be shown. No finaliser runs, even on 3.11. */
+static inline void *pnl_alloc_untracked(PyTypeObject *type)
+{
+    bool collects = PY_VERSION_HEX < 0x030C0000 && PyGC_Disable();
+    PyObject *object = type->tp_alloc(type, 0);
+    if (collects)
+        PyGC_Enable();
+    if (object != NULL)
+        PyObject_GC_UnTrack(object);
+    return object;
+}
+
 /* Fields of CPython's structs for which its API has nothing, or nothing as quick. */
 #define pnl_vectorcall_of(function) (((PyFunctionObject *)(function))->vectorcall)
 #define pnl_definition_of(built_in) (((PyCFunctionObject *)(built_in))->m_ml)

@@ -13,7 +13,7 @@ static void note_cell(pnl_handle *handle)
 
 void *pnl_handle_new(pnl_loop *loop, PyTypeObject *type, PyObject *origin)
 {
-    pnl_handle *handle = (pnl_handle *)type->tp_alloc(type, 0);
+    pnl_handle *handle = pnl_alloc_untracked(type);
     if (handle == NULL)
         return NULL;
     handle->loop = (pnl_loop *)Py_NewRef(loop);
@@ -93,6 +93,7 @@ void pnl_handle_close(pnl_handle *handle)
         return;
     pnl_handle_set_active(handle, false);
     handle->open = false;
+    PyObject_GC_Track(handle); /* until now the loop has held it */
     pnl_link_remove(&handle->link);
     handle->loop->alive++;
     uv_close(handle->uv, on_uv_closed);
@@ -138,8 +139,17 @@ bool pnl_handles_serve(pnl_loop *loop, long cell)
     return false;
 }
 
+/* A closed loop may still lead to a closed handle, through its exception handler for one. */
+static int handle_traverse(pnl_handle *handle, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(handle));
+    Py_VISIT(handle->loop);
+    return 0;
+}
+
 static void handle_dealloc(pnl_handle *handle)
 {
+    PyObject_GC_UnTrack(handle);
     Py_XDECREF(handle->origin);
     Py_XDECREF(handle->loop);
     pnl_object_free(handle);
@@ -170,6 +180,7 @@ static PyMethodDef methods[] = {
 
 static PyType_Slot slots[] = {
     {Py_tp_dealloc, handle_dealloc},
+    {Py_tp_traverse, handle_traverse},
     {Py_tp_methods, methods},
     PNL_COVERED_BY(pnl_handle, loop),
 };
@@ -177,7 +188,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "pynodeloop._native.Handle",
     .basicsize = sizeof(pnl_handle),
-    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE,
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 

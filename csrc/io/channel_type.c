@@ -11,7 +11,7 @@ static PyObject *channel_new(PyTypeObject *type, PyObject *args, PyObject *keywo
         return NULL;
     pnl_state *state = pnl_state_of_type(type);
     pnl_loop *loop = state ? pnl_loop_current(state) : NULL;
-    pnl_channel *self = loop ? (pnl_channel *)type->tp_alloc(type, 0) : NULL;
+    pnl_channel *self = loop ? pnl_alloc_untracked(type) : NULL;
     if (self == NULL || pnl_channel_open(self, loop, descriptor) < 0) {
         Py_XDECREF(self);
         return NULL;
@@ -19,11 +19,21 @@ static PyObject *channel_new(PyTypeObject *type, PyObject *args, PyObject *keywo
     self->on_frame = Py_NewRef(on_frame);
     self->on_written = Py_NewRef(on_written);
     self->on_closed = Py_NewRef(on_closed);
+    PyObject_GC_Track(self);
     return (PyObject *)self;
+}
+
+static int channel_traverse(pnl_channel *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->input);
+    Py_VISIT(self->output);
+    return 0;
 }
 
 static void channel_dealloc(pnl_channel *self)
 {
+    PyObject_GC_UnTrack(self);
     Py_XDECREF(self->input);
     Py_XDECREF(self->output);
     pnl_object_free(self);
@@ -97,6 +107,7 @@ static PyType_Slot slots[] = {
                 "Calls on_frame(payload, is_internal), on_written() and on_closed(error)."},
     {Py_tp_new, channel_new},
     {Py_tp_dealloc, channel_dealloc},
+    {Py_tp_traverse, channel_traverse},
     {Py_tp_methods, methods},
     {Py_tp_members, members},
     PNL_COVERED_BY(pnl_channel, input),
@@ -105,7 +116,7 @@ static PyType_Slot slots[] = {
 static PyType_Spec spec = {
     .name = "pynodeloop._native.Channel",
     .basicsize = sizeof(pnl_channel),
-    .flags = PNL_TYPE_FLAGS,
+    .flags = PNL_TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 

@@ -503,6 +503,7 @@ PyObject *pnl_http_service_new(PyTypeObject *type, PyObject *args, const pnl_htt
 static int connection_traverse(connection *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->wire);
     Py_VISIT(self->service);
     return 0;
 }

@@ -255,6 +255,7 @@ static PyObject *load_progress(pnl_load *self, PyObject *Py_UNUSED(ignored))
 
 static void load_dealloc(pnl_load *self)
 {
+    PyObject_GC_UnTrack(self);
     Py_XDECREF(self->tls);
     Py_XDECREF(self->request);
     Py_XDECREF(self->errors);

@@ -321,6 +321,7 @@ pnl_wire *pnl_wire_open(pnl_loop *loop, int descriptor, bool is_tcp, PyObject *o
 /* The session outlives the connection, so that its certificate can still be asked for. */
 static void wire_dealloc(pnl_wire *wire)
 {
+    PyObject_GC_UnTrack(wire);
     if (wire->tls != NULL)
         pnl_tls_free(wire->tls);
     Py_TYPE(wire)->tp_base->tp_dealloc((PyObject *)wire);

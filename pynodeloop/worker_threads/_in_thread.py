@@ -40,6 +40,7 @@ class ThreadHost:
     def __init__(self, descriptor: int, plan: tuple[Any, ...], cut: Callable[[], None]) -> None:
         self._code = 1
         self._cut = cut
+        self._pid = os.getpid()
         self._lock = threading.Lock()
         self._is_killed = self._is_interruptible = False
         self._process = _own_process.OwnProcess()
@@ -59,6 +60,8 @@ class ThreadHost:
 
     def kill(self) -> None:
         """Raise an exception in it. One that waits in a C function gets that when it returns."""
+        if os.getpid() != self._pid:  # a forked copy has no such thread, and maybe a held lock
+            return
         with self._lock:
             self._is_killed = self._process.is_exiting = True
             if self._is_interruptible:

@@ -66,6 +66,8 @@ def close_loops():
     for each in gc.get_objects():
         if issubclass(type(each), node.Loop):
             with contextlib.suppress(AttributeError):  # of one that skipped __init__
+                if each.is_running():  # in a worker's thread, which ends once it is collected
+                    continue
                 each.close()
             if each._alive:
                 fail(f"a closed loop counts {each._alive} things that keep it alive")

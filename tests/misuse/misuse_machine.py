@@ -143,6 +143,8 @@ class Machine:
 
     async def coroutine(self):
         self.meddle()
+        if self.left <= 0:  # or a hook that awaits its own object would recurse without end
+            return
         awaited = self.subject()
         if hasattr(awaited, "__aiter__"):
             async for item in awaited:

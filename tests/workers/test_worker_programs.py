@@ -138,6 +138,27 @@ def test_a_forked_copy_that_drops_the_pool_leaves_the_parents_workers(run_script
     assert (done.stdout, done.stderr) == ("True\n", "")
 
 
+@pytest.mark.skipif(getattr(sys, "_is_gil_enabled", lambda: True)(), reason="workers are processes")
+def test_a_forked_copy_does_not_wait_for_a_lock_of_the_workers_thread(run_script):
+    source = """
+        import contextlib, os, signal, warnings
+        import pynodeloop as node
+        from pynodeloop.worker_threads import Worker
+
+        warnings.simplefilter("ignore", DeprecationWarning)  # of fork() beside threads
+        worker = Worker(int)
+        with worker._host._lock:
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                with contextlib.suppress(RuntimeError):
+                    worker.terminate()
+                os._exit(0)
+        print(os.waitpid(child, 0)[1])
+        node.run()
+    """
+    assert run_script(source, command=False).stdout == "0\n"
+
+
 def test_a_signals_exception_leaves_no_message_half_sent(run_script):
     result = run_script(
         """

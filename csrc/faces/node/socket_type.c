@@ -283,6 +283,7 @@ static int socket_traverse(pnl_socket *self, visitproc visit, void *arg)
 {
     Py_VISIT(self->context);
     Py_VISIT(self->dialer);
+    Py_VISIT(self->wire);
     return pnl_stream_traverse(&self->stream, visit, arg);
 }
 
