@@ -12,18 +12,10 @@ enum {
     BATCH_CELLS = 1024,
 };
 
-typedef uint32_t row __attribute__((vector_size(16)));
-
-/* What Salsa20 works on. One of scrypt's blocks is 2r of these. While it is mixed, a row holds one
- * of its diagonals, so that each step of a round is the same in all four lanes. */
-typedef union {
+/* What Salsa20 works on, four words by four. One of scrypt's blocks is 2r of these. */
+typedef struct {
     uint32_t words[CELL_WORDS];
-    row rows[4];
 } cell;
-
-/* Which of Salsa20's words is kept in this place. */
-#define WORD_AT(place) ((place) * 5 % CELL_WORDS)
-enum { PLACE_OF_WORD_1 = 13 };
 
 typedef struct {
     size_t cost, block_cells;
@@ -55,34 +47,52 @@ size_t pnl_scrypt_memory(const pnl_scrypt_params *params)
     return size;
 }
 
-#define TURN(x, by)                                                                                \
-    ((row){(x)[(by) % 4], (x)[((by) + 1) % 4], (x)[((by) + 2) % 4], (x)[((by) + 3) % 4]})
-
-static inline row rotate(row words, unsigned bits)
+static inline uint32_t rotate(uint32_t word, unsigned bits)
 {
-    return words << bits ^ words >> (32 - bits);
+    return word << bits | word >> (32 - bits);
+}
+
+/* Each row, or each column, counts its places from the diagonal. */
+static inline unsigned place(bool is_row, unsigned line, unsigned from_diagonal)
+{
+    unsigned along = (line + from_diagonal) % 4;
+    return is_row ? 4 * line + along : 4 * along + line;
+}
+
+/* In plain words: each step waits for the last, and vector steps take twice as long on Zen 5. */
+static inline void salsa_round(uint32_t *words, bool by_rows)
+{
+    static const unsigned bits[] = {7, 9, 13, 18};
+#pragma GCC unroll 4
+    for (unsigned step = 0; step < 4; step++) {
+#pragma GCC unroll 4
+        for (unsigned line = 0; line < 4; line++) {
+            uint32_t sum =
+                words[place(by_rows, line, step)] + words[place(by_rows, line, step + 3)];
+            words[place(by_rows, line, step + 1)] ^= rotate(sum, bits[step]);
+        }
+    }
+}
+
+static inline void xor_cells(cell *restrict target, const cell *restrict source, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (unsigned j = 0; j < CELL_WORDS; j++)
+            target[i].words[j] ^= source[i].words[j];
 }
 
 /* x = Salsa20/8(x ^ in) */
 static inline void salsa(cell *x, const cell *in)
 {
+    xor_cells(x, in, 1);
+    cell mixed = *x;
 #pragma GCC unroll 4
-    for (unsigned i = 0; i < 4; i++)
-        x->rows[i] ^= in->rows[i];
-    row a = x->rows[0], b = x->rows[1], c = x->rows[2], d = x->rows[3];
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < 8; i++) {
-        b ^= rotate(a + d, 7);
-        c ^= rotate(b + a, 9);
-        d ^= rotate(c + b, 13);
-        a ^= rotate(d + c, 18);
-        /* Columns and rows take turns. */
-        row next_b = TURN(d, 1);
-        d = TURN(b, 3);
-        c = TURN(c, 2);
-        b = next_b;
+    for (unsigned i = 0; i < 4; i++) {
+        salsa_round(mixed.words, false);
+        salsa_round(mixed.words, true);
     }
-    *x = (cell){.rows = {x->rows[0] + a, x->rows[1] + b, x->rows[2] + c, x->rows[3] + d}};
+    for (unsigned i = 0; i < CELL_WORDS; i++)
+        x->words[i] += mixed.words[i];
 }
 
 /* scryptBlockMix, section 4. False if it was told to stop. */
@@ -99,35 +109,21 @@ static bool mix_block(mixer *self, cell *out, const cell *in)
     return true;
 }
 
-static void xor_cells(cell *restrict target, const cell *restrict source, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        for (unsigned j = 0; j < CELL_WORDS; j++)
-            target[i].words[j] ^= source[i].words[j];
-}
-
 static uint32_t little_endian(uint32_t word)
 {
     return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_bswap32(word) : word;
 }
 
-static void copy_to_diagonals(cell *target, const cell *source, size_t count)
+static void copy_little_endian(cell *target, const cell *source, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         for (unsigned j = 0; j < CELL_WORDS; j++)
-            target[i].words[j] = little_endian(source[i].words[WORD_AT(j)]);
-}
-
-static void copy_from_diagonals(cell *target, const cell *source, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        for (unsigned j = 0; j < CELL_WORDS; j++)
-            target[i].words[WORD_AT(j)] = little_endian(source[i].words[j]);
+            target[i].words[j] = little_endian(source[i].words[j]);
 }
 
 static bool fill_table(mixer *self, const cell *block)
 {
-    copy_to_diagonals(self->table, block, self->block_cells);
+    copy_little_endian(self->table, block, self->block_cells);
     for (size_t i = 1; i <= self->cost; i++) {
         /* The last block lands in work[0], which follows the table. */
         cell *next = self->table + i * self->block_cells;
@@ -147,12 +143,12 @@ static bool mix_with_table(mixer *self, cell *block)
     for (size_t i = 0; i < self->cost; i++) {
         cell *current = self->work[i % 2];
         const uint32_t *last = current[self->block_cells - 1].words;
-        size_t index = ((uint64_t)last[PLACE_OF_WORD_1] << 32 | last[0]) & (self->cost - 1);
+        size_t index = ((uint64_t)last[1] << 32 | last[0]) & (self->cost - 1);
         xor_cells(current, self->table + index * self->block_cells, self->block_cells);
         if (!mix_block(self, self->work[(i + 1) % 2], current))
             return false;
     }
-    copy_from_diagonals(block, self->work[0], self->block_cells);
+    copy_little_endian(block, self->work[0], self->block_cells);
     return true;
 }
 
