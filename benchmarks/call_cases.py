@@ -54,7 +54,7 @@ CALL_CASES = [
          batch=64),
     case("pbkdf2_queued_sha512", "the same, of SHA-512", batch=64),
     case("child_output", "`await exec_file` of a program that writes 16 MiB",
-         batch=1, file_size=16 * MIB, remains="page faults: the output grows in place, in new pages"),
+         batch=1, file_size=16 * MIB, remains="page faults, as the output grows in place"),
     case("worker_start", "a `Worker` that does nothing, from start to exit",
          batch=1, remains="starting CPython, and importing asyncio"),
 ]
