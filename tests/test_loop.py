@@ -152,8 +152,9 @@ def serve_one(kept):
         lambda _: (child := child_process.spawn("true"), events.once(child, "close")),
         lambda _: (worker := Worker(int), events.once(worker, "exit")),
         lambda _: (fs.watch(os.path.dirname(__file__)), node.sleep()),
+        lambda _: (source := fs.create_read_stream(__file__), events.once(source, "open")),
     ],
-    ids=["http", "child", "worker", "watch"],
+    ids=["http", "child", "worker", "watch", "file"],
 )
 def test_a_closed_loop_is_collected_although_it_leads_to_its_handles(begin):
     async def main(kept):

@@ -3,11 +3,12 @@
 pnl_file *pnl_file_new(pnl_loop *loop, PyTypeObject *type, int fd, PyObject *path)
 {
     type = type ? type : loop->state->types.File;
-    pnl_file *file = (pnl_file *)type->tp_alloc(type, 0);
+    pnl_file *file = pnl_alloc_untracked(type);
     if (file != NULL) {
         file->loop = (pnl_loop *)Py_NewRef(loop);
         file->path = Py_XNewRef(path);
         file->fd = fd;
+        PyObject_GC_Track(file);
     }
     return file;
 }
@@ -48,8 +49,17 @@ void pnl_file_close(pnl_fs_job *job)
     pnl_file_take_back(job);
 }
 
+static int file_traverse(pnl_file *file, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(file));
+    Py_VISIT(file->loop);
+    Py_VISIT(file->path);
+    return 0;
+}
+
 static void file_dealloc(pnl_file *file)
 {
+    PyObject_GC_UnTrack(file);
     if (file->owns_fd && file->fd >= 0)
         close(file->fd);
     Py_XDECREF(file->path);
@@ -64,12 +74,16 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_dealloc, file_dealloc}, {Py_tp_members, members}, PNL_COVERED_BY(pnl_file, loop)};
+    {Py_tp_dealloc, file_dealloc},
+    {Py_tp_traverse, file_traverse},
+    {Py_tp_members, members},
+    PNL_COVERED_BY(pnl_file, loop),
+};
 
 static PyType_Spec spec = {
     .name = "pynodeloop._native.File",
     .basicsize = sizeof(pnl_file),
-    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE,
+    .flags = PNL_INTERNAL_TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
     .slots = slots,
 };
 
