@@ -1,8 +1,11 @@
 """What tests must know of `make sanitize`, and of the interpreter's build."""
 
+import contextlib
 import gc
 import os
 import sysconfig
+import time
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +18,21 @@ needs_real_forks = pytest.mark.skipif(
     ".thread." in os.environ.get("PYNODELOOP_SANITIZED_BUILD", ""),
     reason="under ThreadSanitizer vfork is fork, and a forked child can start no thread",
 )
+
+
+def prepare_to_fork():
+    """A thread that is at work may hold a lock of the sanitizer's, which a child would keep."""
+    deadline = time.monotonic() + 1
+    while SANITIZED and _count_running_threads() > 1 and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _count_running_threads():
+    running = 0
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended
+            running += (thread / "stat").read_text().rpartition(") ")[2][0] != "S"
+    return running
 
 
 def collect_all():

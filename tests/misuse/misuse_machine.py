@@ -16,6 +16,7 @@ from pathlib import Path
 import misuse_surface as surface
 from misuse_arguments import EVENTS, Boom, Sly, argument, arguments
 from misuse_scenes import SCENES
+from sanitizers import prepare_to_fork
 
 import pynodeloop as node
 from pynodeloop import stream
@@ -400,6 +401,7 @@ class Machine:
             return  # asyncio's own loop never resumes a task in a forked child
         self.note("fork")
         left, self.left = self.left, 0  # a finalizer would find the locks that fork hooks hold
+        prepare_to_fork()
         pid, self.left = os.fork(), left
         if pid == 0:
             signal.alarm(PATIENCE // 2)
