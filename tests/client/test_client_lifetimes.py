@@ -8,7 +8,7 @@ import sys
 import pytest
 from client_tools import CHUNKED, CLOSE, body_of
 from holdings import count_sockets
-from on_the_loop import until
+from on_the_loop import turns, until
 from sanitizers import collect_all
 
 import pynodeloop as node
@@ -123,6 +123,7 @@ async def test_nothing_piles_up(serve, agent):
         await body_of(http.get(url, agent=False))  # the server has now accepted all the others
         server.close_all_connections()
         await until(lambda: count_sockets() <= sockets)
+        await turns()  # a connection is let go of in the close phase, after its descriptor
         return live_requests(), sys.getallocatedblocks()
 
     _, before = await work()

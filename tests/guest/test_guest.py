@@ -14,6 +14,7 @@ import weakref
 import anyio
 import pytest
 import uvloop
+from waiting import wait_until
 
 import pynodeloop as node
 from pynodeloop import child_process, crypto, events, express, fs, http, net, process, stream
@@ -391,12 +392,13 @@ def test_a_task_from_before_the_host_finishes_on_its_own_loop(hosted):
 def test_closing_the_loop_under_a_host_leaves_no_descriptor(hosted):
     @hosted
     async def _():
-        counts = set()
+        node.get_loop().close()
+        before = len(os.listdir("/proc/self/fd"))
         for _ in range(3):
             await node.sleep(1)
             node.get_loop().close()
-            counts.add(len(os.listdir("/proc/self/fd")))
-        assert len(counts) == 1
+        # In the portable build a thread closes the last of them.
+        wait_until(lambda: len(os.listdir("/proc/self/fd")) <= before, "a descriptor was left")
 
 
 def test_a_task_stays_current_when_what_it_spawns_closes_the_loop(hosted):
