@@ -15,6 +15,7 @@ import subprocess
 import sys
 import threading
 import time
+import timeit
 
 import pytest
 from sanitizers import needs_real_forks
@@ -166,12 +167,11 @@ def test_the_collector(earlier_hooks, request):
         gc.disable()
         heap.extend([] for _ in range(size))
         gc.enable()
-        start = time.thread_time()
-        gc.collect()
-        return time.thread_time() - start
+        return min(timeit.repeat(gc.collect, timer=time.thread_time, repeat=2, number=1))
 
     heap = []
-    while add_and_collect(300_000) < 0.03:
+    # Far past the threshold, since on a busy machine the watchdog may wait for a core.
+    while add_and_collect(300_000 + len(heap) // 2) < 0.08:
         pass
     with trace.watch(10, lambda: None) as watch:
         node.set_immediate(collector)
