@@ -1,13 +1,12 @@
 """What tests must know of `make sanitize`, and of the interpreter's build."""
 
-import contextlib
 import gc
 import os
 import sysconfig
 import time
-from pathlib import Path
 
 import pytest
+from waiting import state_of
 
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
@@ -28,11 +27,7 @@ def prepare_to_fork():
 
 
 def _count_running_threads():
-    running = 0
-    for thread in Path("/proc/self/task").iterdir():
-        with contextlib.suppress(OSError):  # it has ended
-            running += (thread / "stat").read_text().rpartition(") ")[2][0] != "S"
-    return running
+    return sum(state_of(thread) not in (None, "S") for thread in os.listdir("/proc/self/task"))
 
 
 def collect_all():

@@ -16,12 +16,16 @@ def wait_until(condition, complaint="waited in vain"):
     return value
 
 
-def is_alive(task):
-    """`task` is the system's number for a process or a thread."""
+def state_of(task):
+    """The system's letter for the process or thread of that number, or None once it has gone."""
     try:
-        return Path(f"/proc/{task}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{task}/stat").read_text().rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return None
+
+
+def is_alive(task):
+    return state_of(task) not in (None, "Z")
 
 
 def wait_until_gone(*tasks):

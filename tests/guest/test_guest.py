@@ -14,6 +14,7 @@ import weakref
 import anyio
 import pytest
 import uvloop
+from holdings import count_descriptors
 from waiting import wait_until
 
 import pynodeloop as node
@@ -393,12 +394,12 @@ def test_closing_the_loop_under_a_host_leaves_no_descriptor(hosted):
     @hosted
     async def _():
         node.get_loop().close()
-        before = len(os.listdir("/proc/self/fd"))
+        before = count_descriptors()
         for _ in range(3):
             await node.sleep(1)
             node.get_loop().close()
         # In the portable build a thread closes the last of them.
-        wait_until(lambda: len(os.listdir("/proc/self/fd")) <= before, "a descriptor was left")
+        wait_until(lambda: count_descriptors() <= before, "a descriptor was left")
 
 
 def test_a_task_stays_current_when_what_it_spawns_closes_the_loop(hosted):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from peer_process import running
+from sanitizers import FREE_THREADED
 from waiting import is_alive, must_end
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "workers.py"
@@ -138,7 +139,7 @@ def test_a_forked_copy_that_drops_the_pool_leaves_the_parents_workers(run_script
     assert (done.stdout, done.stderr) == ("True\n", "")
 
 
-@pytest.mark.skipif(getattr(sys, "_is_gil_enabled", lambda: True)(), reason="workers are processes")
+@pytest.mark.skipif(not FREE_THREADED, reason="workers are processes")
 def test_a_forked_copy_does_not_wait_for_a_lock_of_the_workers_thread(run_script):
     source = """
         import contextlib, os, signal, warnings
